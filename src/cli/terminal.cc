@@ -31,7 +31,7 @@ bool is_terminal(int fd) {
 }
 
 std::string styled(std::string_view text, Style style, int fd) {
-  constexpr std::array kCodes{1, 2, 31, 32, 33};
+  constexpr std::array kCodes{1, 31, 32, 33};
   const char* no_color = std::getenv("NO_COLOR");
   if ((no_color != nullptr && *no_color != '\0') || !is_terminal(fd)) return std::string(text);
   return strf("\x1b[{}m{}\x1b[0m", kCodes[static_cast<size_t>(style)], text);

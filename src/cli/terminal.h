@@ -8,7 +8,7 @@
 
 namespace feedline::cli {
 
-enum class Style { kBold, kDim, kRed, kGreen, kYellow };
+enum class Style { kBold, kRed, kGreen, kYellow };
 
 /// Whether descriptor `fd` is a terminal that can redraw lines.
 bool is_terminal(int fd);

@@ -87,6 +87,8 @@ std::vector<std::string_view> words_of(std::string_view text) {
   return words;
 }
 
+bool is_one_of(std::string_view word, std::string_view list) { return std::ranges::count(split(list, ' '), word) > 0; }
+
 std::string join(const std::vector<std::string>& pieces, std::string_view separator) {
   std::string joined;
   for (size_t i = 0; i < pieces.size(); ++i) joined.append(i == 0 ? "" : separator).append(pieces[i]);

@@ -18,6 +18,11 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 /// The pieces between runs of spaces.
 std::vector<std::string_view> words_of(std::string_view text);
 
+/// Whether `word` is among those of `list`, which single spaces separate.
+bool is_one_of(std::string_view word, std::string_view list);
+
+inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+
 std::string join(const std::vector<std::string>& pieces, std::string_view separator);
 
 /// The number that is the whole of `text`, if it fits in a T.

@@ -15,8 +15,6 @@ constexpr std::string_view kOtherOptionsWithId =
     "-rmc --reset-memory-clocks -ac --applications-clocks -rac --reset-applications-clocks -pl --power-limit "
     "-am --accounting-mode -caa --clear-accounted-apps -mig --multi-instance-gpu";
 
-bool is_one_of(std::string_view word, std::string_view list) { return std::ranges::count(split(list, ' '), word) > 0; }
-
 /// One option with its value, from "--name=value" or from two words.
 struct Given {
   std::string name;

@@ -7,8 +7,6 @@
 namespace feedline::gpu {
 namespace {
 
-bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
-
 /// A row without its outer bars, or nothing for another line.
 std::string_view inside(std::string_view line) {
   line = trim(line);
@@ -61,7 +59,7 @@ class Parser {
         in_body_ = false;
         column_.reset();
       } else if (is_rule(line)) {
-        in_body_ = in_body_ || has(line, "=");
+        in_body_ = in_body_ || contains(line, "=");
         block_start_ = i + 1;
       } else if (!in_body_) {
         read_memory_heading(i);
@@ -77,7 +75,7 @@ class Parser {
   void read_memory_heading(size_t i) {
     const std::vector<std::string_view> cells = split(inside(frame_.lines[i]), '|');
     for (size_t c = 0; c < cells.size(); ++c) {
-      if (has(cells[c], "Memory-Usage") || has(cells[c], "Memory Usage")) {
+      if (contains(cells[c], "Memory-Usage") || contains(cells[c], "Memory Usage")) {
         column_ = MemoryColumn{cells.size() - c, i - block_start_};
       }
     }
@@ -96,7 +94,7 @@ class Parser {
       cell.used_bytes = parse_memory(words_of(halves[0]).back());
       cell.total_bytes = parse_memory(trim(halves[1]));
     }
-    cell.failed = !cell.total_bytes && !has(text, "N/A") && !has(text, "Not Supported");
+    cell.failed = !cell.total_bytes && !contains(text, "N/A") && !contains(text, "Not Supported");
     frame_.cells.push_back(cell);
   }
 
@@ -109,8 +107,8 @@ class Parser {
       if (const std::vector<std::string_view> words = words_of(line); words.size() > 1)
         row.bytes = parse_memory(words[words.size() - 2]);
     } else if (!in_body_) {
-      in_body_ = is_rule(line) && has(line, "=");
-      if (has(line, "PID")) headings_ = words_of(inside(line));
+      in_body_ = is_rule(line) && contains(line, "=");
+      if (contains(line, "PID")) headings_ = words_of(inside(line));
     } else if (is_rule(line)) {
       frame_.closing_line = i;
     } else {
@@ -130,7 +128,7 @@ class Parser {
     const auto device = parse_index(word("GPU"));
     const auto pid = parse_number<pid_t>(word("PID"));
     if (!device) {
-      frame_.says_none_running = frame_.says_none_running || has(line, "No running");
+      frame_.says_none_running = frame_.says_none_running || contains(line, "No running");
     } else if (!pid) {
       frame_.unlisted_devices.push_back(*device);
     } else {

@@ -14,8 +14,6 @@ namespace {
 constexpr size_t kNone = std::string_view::npos;
 constexpr const char* kUnknown = "unknown";
 
-bool is_one_of(std::string_view word, std::string_view list) { return std::ranges::count(split(list, ' '), word) > 0; }
-
 /// /slurm/uid_1001/job_4812/step_0 on v1, and /system.slice/slurmstepd.scope/job_4812/step_0/user on v2. Newer releases
 /// may name the job's folder by another id, which still has the steps below it.
 std::optional<std::string> slurm_job(std::string_view path) {

@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "base/format.h"
+#include "base/text.h"
 #include "node/proc/arithmetic.h"
 
 namespace feedline::node {
@@ -11,8 +12,6 @@ namespace {
 
 constexpr double kWorthExplaining = 0.03;  // of the total
 constexpr double kLargestOverlap = 0.05;
-
-bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
 uint64_t direct_map(const Meminfo& m) {
   return m["DirectMap4k"] + m["DirectMap2M"] + m["DirectMap4M"] + m["DirectMap1G"];

@@ -89,7 +89,7 @@ class Preview {
     for (const Tensor& tensor : batch_.tensors) {
       if (const auto* options = image_options_of(tensor)) add_pictures(page, tensor, *options);
     }
-    if (const auto tokens = TokenView::of(batch_, config_)) {
+    if (const auto tokens = BatchTokens::of(batch_, config_)) {
       tokens->explain(page);
       for (size_t row = 0; row < std::min(shown_, tokens->rows()); ++row)
         tokens->add_row(page, row, strf("Row {}", row));

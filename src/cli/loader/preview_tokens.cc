@@ -46,8 +46,8 @@ Batch in_rows(Batch batch) {
   return batch;
 }
 
-std::optional<TokenView> TokenView::of(const Batch& batch, const loader::Config& config) {
-  TokenView view;
+std::optional<BatchTokens> BatchTokens::of(const Batch& batch, const loader::Config& config) {
+  BatchTokens view;
   view.flattened_ = is_flattened(batch);
   view.tokens_ = find_tensor(batch, "input_ids");
   if (view.tokens_ == nullptr) view.tokens_ = &batch.tensors.front();
@@ -73,11 +73,11 @@ std::optional<TokenView> TokenView::of(const Batch& batch, const loader::Config&
   return any ? std::optional(view) : std::nullopt;
 }
 
-size_t TokenView::rows() const { return TensorRow::rows_of(*tokens_); }
+size_t BatchTokens::rows() const { return TensorRow::rows_of(*tokens_); }
 
 /// Where the padding at the end of a row starts. In a flattened batch it is a last document that repeats one token and
 /// has no loss.
-size_t TokenView::flat_padding(size_t row) const {
+size_t BatchTokens::flat_padding(size_t row) const {
   const TensorRow tokens(*tokens_, row);
   for (size_t at = tokens.size(); flattened_ && at-- > 0;) {
     if (tokens.number(at) != tokens.number(tokens.size() - 1) || TensorRow(*labels_, row).number(at) != kIgnoredLabel)
@@ -88,7 +88,7 @@ size_t TokenView::flat_padding(size_t row) const {
 }
 
 /// The text of some tokens, or else their ids. A pad may be a number that is no token.
-std::string TokenView::words(const TensorRow& tokens, size_t begin, size_t end) const {
+std::string BatchTokens::words(const TensorRow& tokens, size_t begin, size_t end) const {
   std::vector<uint32_t> ids;
   std::vector<std::string> numbers;
   for (size_t at = begin; at < end; ++at) {
@@ -100,7 +100,7 @@ std::string TokenView::words(const TensorRow& tokens, size_t begin, size_t end) 
   return text.empty() ? join(numbers, " ") : text;
 }
 
-void TokenView::explain(HtmlPage& page) const {
+void BatchTokens::explain(HtmlPage& page) const {
   page.heading(tokens_->name);
   std::vector<Stretch> key{{"a document", 0, true}, {"the next document", 1, true}};
   if (labels_ != nullptr || loss_mask_ != nullptr)
@@ -109,7 +109,7 @@ void TokenView::explain(HtmlPage& page) const {
   page.passage("Key", key);
 }
 
-void TokenView::add_row(HtmlPage& page, size_t row, const std::string& title) const {
+void BatchTokens::add_row(HtmlPage& page, size_t row, const std::string& title) const {
   const auto is = [row](const Tensor* tensor, size_t at, double value) {
     return tensor != nullptr && TensorRow(*tensor, row).number(at) == value;
   };

@@ -15,10 +15,10 @@ Batch in_rows(Batch batch);
 
 /// The tokens of a batch, with the outputs that say where documents start and what is trained on. It goes by the names
 /// that `pack` and the trainers use, and points into the batch.
-class TokenView {
+class BatchTokens {
  public:
   /// Nothing unless the batch has tokens, and either one of those outputs or a field that tokenised them.
-  static std::optional<TokenView> of(const Batch& batch, const loader::Config& config);
+  static std::optional<BatchTokens> of(const Batch& batch, const loader::Config& config);
 
   size_t rows() const;
 

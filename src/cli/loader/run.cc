@@ -21,13 +21,13 @@ using Clock = std::chrono::steady_clock;
 
 double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
-/// One line on a terminal, which it erases when it goes.
-class ProgressBar {
+/// The steps taken and the speed, as one line on a terminal, which it erases when it goes.
+class StepBar {
  public:
-  explicit ProgressBar(std::optional<uint64_t> steps) : steps_(steps), shown_(is_terminal(STDERR_FILENO)) {}
-  ProgressBar(const ProgressBar&) = delete;
-  ProgressBar& operator=(const ProgressBar&) = delete;
-  ~ProgressBar() {
+  explicit StepBar(std::optional<uint64_t> steps) : steps_(steps), shown_(is_terminal(STDERR_FILENO)) {}
+  StepBar(const StepBar&) = delete;
+  StepBar& operator=(const StepBar&) = delete;
+  ~StepBar() {
     if (shown_) print_to_stderr("\r\x1b[K");
   }
 
@@ -63,7 +63,7 @@ Json run_loader(Loader& loader, std::optional<uint64_t> most_steps, uint64_t bas
   if (steps) *steps -= std::min<uint64_t>(*steps, Json::parse(loader.stats())["step"]);
   if (most_steps) steps = std::min(*most_steps, steps.value_or(UINT64_MAX));
 
-  const ProgressBar bar(steps);
+  const StepBar bar(steps);
   const Clock::time_point start = Clock::now();
   double first_batch = 0;
   double next_sample = 0;

@@ -67,7 +67,7 @@ int verify(const VerifyOptions& options) {
   loader::Verdict verdict;
   std::vector<std::string> warnings;
   {
-    feedline::ProgressBar bar(print_to_stderr);
+    ProgressBar bar(print_to_stderr);
     run_polling([&] { verdict = verdict_on(options, warnings); }, [&] { bar.update(); });
   }
   for (const std::string& warning : warnings) print_warning(warning);

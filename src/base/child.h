@@ -9,14 +9,13 @@
 #include <string>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "feedline/error.h"
 
 // Starting other programs, waiting for them, and reading their output.
 
 namespace feedline {
-
-using Clock = std::chrono::steady_clock;
 
 /// Changes to this process's environment, for a child. A name without a value is removed.
 using Variables = std::map<std::string, std::optional<std::string>>;

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <thread>
 
+#include "base/clock.h"
 #include "base/format.h"
 #include "base/random.h"
 
@@ -40,11 +41,9 @@ class Backoff {
     return true;
   }
 
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+  double seconds() const { return seconds_since(start_); }
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   Clock::time_point start_ = Clock::now();
   double deadline_;
   int tries_ = 0;

@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 
 #include "base/available_memory.h"
 #include "base/bytes.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/format.h"
 #include "base/json.h"
@@ -16,10 +16,6 @@
 
 namespace feedline::cli {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-
-double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
 /// The steps taken and the speed, as one line on a terminal, which it erases when it goes.
 class StepBar {

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <thread>
 
+#include "base/clock.h"
 #include "base/format.h"
 #include "io/cache/segment.h"
 
@@ -39,7 +40,6 @@ class Read {
         segment_(cache.folder, key, remote.size(), blocks_.begin / kSegmentBlocks) {}
 
   size_t run() && {
-    using Clock = std::chrono::steady_clock;
     constexpr std::chrono::microseconds kFirstPause{250};
     constexpr std::chrono::microseconds kLongestPause{4000};
     Clock::time_point deadline = Clock::now() + cache_.patience;

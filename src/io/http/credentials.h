@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 
+#include "base/clock.h"
 #include "io/http/client.h"
 #include "io/http/complaint.h"
 
@@ -38,8 +39,6 @@ class Credentials {
   [[noreturn]] void raise(const Complaint& complaint);
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   /// One look-up of the credentials, and what it gave.
   struct Lookup {
     std::unique_ptr<FlrsSigner, void (*)(FlrsSigner*)> signer{nullptr, flrs_signer_free};

@@ -10,6 +10,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/clock.h"
+
 namespace feedline::node {
 
 /// Runs `task(0)` to `task(count - 1)` on up to `threads` threads, and leaves behind those that hang: reading a
@@ -20,7 +22,6 @@ namespace feedline::node {
 template <typename Task>
 auto patient_map(size_t count, size_t threads, std::chrono::milliseconds patience, const Task& task) {
   using Result = decltype(task(size_t{0}));
-  using Clock = std::chrono::steady_clock;
   struct State {
     std::mutex mutex;
     std::condition_variable finished;

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "base/child.h"
+#include "base/clock.h"
 #include "base/format.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -55,8 +56,6 @@ void check(const WatchOptions& options) {
   }
   options.report.check();
 }
-
-double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
 /// Keeps the driver's last answer, and asks again so seldom that asking takes at most a tenth of the time.
 class GpuPoller {

@@ -1,54 +1,20 @@
-import importlib.util
-import multiprocessing
-import os
 import shutil
 import signal
-import sys
 import time
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
-from support.stores import free_port
+from support.example_jobs import ExampleJob
 
 pytestmark = pytest.mark.torch
 
-EXAMPLE = Path(__file__).resolve().parents[3] / "examples" / "pretrain_text.py"
 STEPS, SAVE_EVERY, KILLED_AFTER = 40, 10, 13
 
 
 @pytest.fixture
 def job(model, tokenizer):
-    """Starts the example as torchrun would. The ranks are forked, which spares each the import of transformers."""
-    spec = importlib.util.spec_from_file_location("pretrain_text", EXAMPLE)
-    example = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(example)
-    example.AutoTokenizer.from_pretrained(model)
-
-    def run_rank(rank, ranks, port, out):
-        example.torch.set_num_threads(1)
-        os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(ranks), CUDA_VISIBLE_DEVICES="")
-        os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
-        with (out / "log").open("a") as sys.stdout:
-            example.main([f"--out={out}", f"--tokenizer={model}", f"--steps={STEPS}", f"--save-every={SAVE_EVERY}"])
-        sys.stdout = sys.__stdout__
-
-    @contextmanager
-    def start(ranks, out):
-        out.mkdir(exist_ok=True)
-        (out / "log").write_text("")
-        context, port = multiprocessing.get_context("fork"), free_port()
-        processes = [context.Process(target=run_rank, args=(rank, ranks, port, out)) for rank in range(ranks)]
-        try:
-            for process in processes:
-                process.start()
-            yield processes
-        finally:
-            for process in processes:
-                process.kill()
-                process.join()
-
-    return start
+    job = ExampleJob("pretrain_text", f"--tokenizer={model}", f"--steps={STEPS}", f"--save-every={SAVE_EVERY}")
+    job.example.AutoTokenizer.from_pretrained(model)  # so that the ranks inherit what it imports
+    return job
 
 
 def steps_in(out):
@@ -58,10 +24,7 @@ def steps_in(out):
 
 
 def run_to_end(job, ranks, out):
-    with job(ranks, out) as processes:
-        for process in processes:
-            process.join(200)
-        assert [process.exitcode for process in processes] == [0] * ranks
+    job.run(ranks, out)
     return steps_in(out)
 
 
@@ -71,7 +34,7 @@ def test_killed_on_2_ranks_and_resumed_on_1_and_on_4_it_sees_the_same_global_bat
     assert max(losses[-1]) < losses[0][0] - 0.5
 
     killed = tmp_path / "killed"
-    with job(2, killed) as processes:
+    with job.started(2, killed) as processes:
         while len(steps_in(killed)[0]) < KILLED_AFTER:
             assert processes[0].is_alive()
             time.sleep(0.005)

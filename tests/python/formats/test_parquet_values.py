@@ -261,8 +261,9 @@ def test_a_row_that_does_not_fit_is_named(tmp_path, rows, field, message):
 
 
 def test_every_servable_column_of_the_public_samples(samples):
-    failures = {}
-    for path in sorted((samples / "parquet").glob("*.parquet")):
+    paths, failures = sorted((samples / "parquet").glob("*.parquet")), {}
+    assert paths
+    for path in paths:
         try:
             if "corrupt" in path.name:
                 with pytest.raises(feedline.DataError, match="CRC"):

@@ -41,7 +41,7 @@ def uri(s3, local):
 
 
 @pytest.fixture(params=["s3", "gcs", "azure"])
-def remote(request, local, uri):
+def remote(request, local):
     """A store, a proxy before it, and the shards in it."""
     store = request.getfixturevalue(request.param)
     return store, request.getfixturevalue(f"{request.param}_proxy"), store.upload(local, "formats/shards")

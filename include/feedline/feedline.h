@@ -106,7 +106,7 @@ FEEDLINE_API const char* feedline_last_error(void);
 /* Stops the threads and frees the loader. Batches stay valid. NULL is allowed. */
 FEEDLINE_API void feedline_close(FeedlineLoader* loader);
 
-/* The library's release, such as "0.1.0". */
+/* The library's release, such as "0.2.0". */
 FEEDLINE_API const char* feedline_version(void);
 
 #ifdef __cplusplus

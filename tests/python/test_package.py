@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 PACKAGE = Path(feedline.__file__).parent
+PROJECT = tomllib.loads((Path(__file__).resolve().parents[2] / "pyproject.toml").read_text())["project"]
 MODULES = [PACKAGE / f"_{name}.abi3.so" for name in ("core", "node", "iobench")]
 PROGRAMS = [PACKAGE / "bin" / name for name in ("feedline", "feedline-node")]
 RUNTIMES = re.compile(r"(libc|libm|libstdc\+\+|libgcc_s|ld-linux.*)\.so\.\d+")
@@ -31,9 +32,14 @@ def test_a_module_exports_none_of_the_libraries_inside_it(path):
     assert [name for name in symbols.split() if not name.startswith("_Z")] == [f"PyInit_{path.name.split('.')[0]}"]
 
 
+@pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.name)
+def test_the_wheel_the_package_and_the_programs_have_one_version(path):
+    assert feedline.__version__ == PROJECT["version"]
+    assert subprocess.check_output([path, "--version"], text=True).split() == [path.name, PROJECT["version"]]
+
+
 def test_numpy_is_the_only_package_that_the_loader_needs(tmp_path):
-    project = tomllib.loads((Path(__file__).resolve().parents[2] / "pyproject.toml").read_text())["project"]
-    assert [re.match(r"\w+", need)[0] for need in project["dependencies"]] == ["numpy"]
+    assert [re.match(r"\w+", need)[0] for need in PROJECT["dependencies"]] == ["numpy"]
     pq.write_table(pa.table({"text": ["a", "bc"]}), tmp_path / "a.parquet", compression="zstd")
     script = """import sys
 before = set(sys.modules)

@@ -42,6 +42,11 @@ def config(tmp_path):
     return path
 
 
+def test_a_project_that_asks_for_release_0_1_finds_this_one(programs):
+    assert "find_package(feedline 0.1 REQUIRED)" in (ROOT / "examples" / "CMakeLists.txt").read_text()
+    assert f"feedline_DIR:PATH={programs.parent / 'moved'}/" in (programs / "CMakeCache.txt").read_text()
+
+
 def test_the_cpp_program_sums_a_column_across_a_resume(programs, config):
     expected = sum(i * (i % 3) for i in range(100))
     assert run(programs / "column_sum", config, "tokens").stdout == f"100 rows, sum {expected}\n"

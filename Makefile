@@ -1,4 +1,4 @@
-# `make demo` and `make test` do all their own set-up. docs/architecture.md lists the other targets.
+# `make demo` and `make test` do all their own set-up. CONTRIBUTING.md lists the other targets.
 
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(CURDIR)/.tools/programs:$(PATH)

@@ -57,11 +57,17 @@ def prepare(accelerator: Any, loader: Loader) -> PreparedLoader:
     """
     if not isinstance(loader, Loader):
         raise ConfigError(f"prepare takes a loader from feedline.torch, with no DataLoader, not {type(loader)}.")
-    parallel = accelerator.parallelism_config
-    loader._stream.join(data_parallel_rank(accelerator, parallel.tp_size * parallel.cp_size if parallel else 1))
+    loader._stream.join(data_parallel_rank(accelerator, _replicas(accelerator)))
     if not loader._stream.rules.restart:
         accelerator.register_for_checkpointing(loader)
     return PreparedLoader(accelerator, loader)
+
+
+def _replicas(accelerator: Any) -> int:
+    if deepspeed := accelerator.deepspeed_plugin:
+        return int(deepspeed.deepspeed_config.get("tensor_parallel", {}).get("autotp_size") or 1)
+    parallel = accelerator.parallelism_config
+    return int(parallel.tp_size * parallel.cp_size) if parallel else 1
 
 
 def data_parallel_rank(accelerator: Any, replicas: int) -> Rank:

@@ -50,18 +50,32 @@ bool decompress_lz4(In in, Out out) {
                              static_cast<int>(in.size()), static_cast<int>(out.size())) == std::ssize(out);
 }
 
-/// Hadoop puts two big-endian sizes before each block: as it is decompressed, and as it is stored.
+/// Hadoop puts a big-endian size before each block, as it is decompressed. A block is one or more chunks, each after
+/// its size as it is stored.
 bool decompress_hadoop_lz4(In in, Out out) {
-  for (std::array<uint32_t, 2> sizes{}; in.size() >= sizeof sizes;) {
-    std::memcpy(sizes.data(), in.data(), sizeof sizes);
-    const size_t plain = be32toh(sizes[0]);
-    const size_t stored = be32toh(sizes[1]);
-    in = in.subspan(sizeof sizes);
-    if (plain > out.size() || stored > in.size() || !decompress_lz4(in.first(stored), out.first(plain))) return false;
-    in = in.subspan(stored);
-    out = out.subspan(plain);
+  const auto take_size = [&in]() -> size_t {
+    uint32_t size = 0;
+    if (in.size() < sizeof size) return SIZE_MAX;
+    std::memcpy(&size, in.data(), sizeof size);
+    in = in.subspan(sizeof size);
+    return be32toh(size);
+  };
+  while (!in.empty()) {
+    size_t left = take_size();
+    if (left > out.size()) return false;
+    do {
+      const size_t stored = take_size();
+      if (stored > in.size()) return false;
+      const int written =
+          LZ4_decompress_safe(reinterpret_cast<const char*>(in.data()), reinterpret_cast<char*>(out.data()),
+                              static_cast<int>(stored), static_cast<int>(left));
+      if (written < 0) return false;
+      in = in.subspan(stored);
+      out = out.subspan(written);
+      left -= written;
+    } while (left != 0);
   }
-  return in.empty() && out.empty();
+  return out.empty();
 }
 
 /// Makes `state` if it isn't there yet.

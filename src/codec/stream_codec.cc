@@ -3,6 +3,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include <algorithm>
 #include <new>
@@ -41,6 +42,10 @@ size_t StreamCodec::decompress(std::span<const std::byte>& in, std::span<std::by
     ZSTD_inBuffer from{in.data(), in.size(), 0};
     ZSTD_outBuffer to{out.data(), out.size(), 0};
     const size_t left = ZSTD_decompressStream(state_->zstd, &to, &from);
+    if (ZSTD_getErrorCode(left) == ZSTD_error_frameParameter_windowTooLarge) {
+      throw DataError(
+          "it needs a zstd window over the limit of 128 MiB. Compress it again: zstd -dc --long=31 OLD | zstd -o NEW.");
+    }
     if (ZSTD_isError(left) != 0) refuse(ZSTD_getErrorName(left));
     complete_ = left == 0;
     in = in.subspan(from.pos);

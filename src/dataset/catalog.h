@@ -22,6 +22,7 @@ struct SourceSpec {
   bool first_order = false;
   std::map<std::string, std::string> rename;  ///< from the names in the files to those that fields use
   Filter filter;
+  std::string name;  ///< as given; may be empty
 };
 
 struct OpenOptions {

@@ -17,6 +17,7 @@
 #include "format/records/record_format.h"
 #include "format/tokens/megatron.h"
 #include "format/tokens/token_format.h"
+#include "io/glob.h"
 
 namespace feedline::dataset {
 namespace {
@@ -59,18 +60,29 @@ class Lister {
       : source_(source), fetcher_(fetcher), warnings_(warnings), format_(source.format) {}
 
   Listing list() && {
-    for (const format::Shard& file : source_.files) add_matches(file);
+    for (const format::Shard& file : source_.files) add_expanded(file);
     keep_split(source_, entries_, fetcher_, shards_, warnings_);
     if (format_ == &format::folder::format() && !shards_.empty()) arrange_images(source_.place, shards_, warnings_);
     return {format_ != nullptr ? format_ : format::formats().front(), std::move(shards_)};
   }
 
  private:
+  /// Whether it is one file, which needn't be listed. A URL with a query is.
+  static bool is_described(const format::Shard& file) {
+    return file.rows || file.object.size || !file.object.etag.empty() || !file.object.query.empty();
+  }
+
+  /// Braces are expanded unless they are part of a real name.
+  void add_expanded(const format::Shard& file) {
+    const std::string& pattern = file.object.uri;
+    if (is_described(file) || pattern.find('{') == std::string::npos || !try_list(pattern).empty())
+      return add_matches(file);
+    for (std::string& name : io::expand_braces(pattern)) add_matches({{std::move(name)}});
+  }
+
   void add_matches(const format::Shard& file) {
     const std::string& pattern = file.object.uri;
-    // A URL with a query is one file.
-    const bool described = file.rows || file.object.size || !file.object.etag.empty() || !file.object.query.empty();
-    Objects objects = described ? Objects{file.object} : list_pattern(pattern);
+    Objects objects = is_described(file) ? Objects{file.object} : list_pattern(pattern);
     const bool one_file = objects.size() == 1 && (objects[0].uri == pattern || objects[0].uri == pattern + ".idx");
     ListedEntry& entry = entries_.emplace_back(one_file ? ListedEntry{pattern} : ListedEntry::of(pattern, objects));
     if (format_ == nullptr) format_ = guess_format(objects);
@@ -100,14 +112,18 @@ class Lister {
     }
   }
 
-  /// For a file that is only guessed at, so that no failure to find it is worth reporting.
-  bool is_there(const std::string& uri) const {
+  /// For a name that is only guessed at, so that no failure to find it is worth reporting.
+  Objects try_list(const std::string& pattern) const {
     try {
-      const Objects found = fetcher_.store().list(uri, fetcher_.session());
-      return found.size() == 1 && found[0].uri == uri;
+      return fetcher_.store().list(pattern, fetcher_.session());
     } catch (const StorageError&) {
-      return false;
+      return {};
     }
+  }
+
+  bool is_there(const std::string& uri) const {
+    const Objects found = try_list(uri);
+    return found.size() == 1 && found[0].uri == uri;
   }
 
   /// Null if no name tells.

@@ -41,7 +41,8 @@ Refiner::Refiner(const ColumnSpec& wanted, const format::Column& column, bool fo
   stored_.buckets = 0;
   stored_.nan_is_null = false;
   const DType own = column.dtype.value_or(DType::kI64);
-  if (wanted.buckets != 0 && is_text(own) && format_hashes && !column.partition && !wanted.max_bytes) {
+  if (wanted.buckets != 0 && is_text(own) &&
+      (!column.shape.empty() || (format_hashes && !column.partition && !wanted.max_bytes))) {
     stored_.buckets = wanted.buckets;
   } else if (wanted.buckets != 0) {
     work_ = Work::kHash;

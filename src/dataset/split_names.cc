@@ -81,6 +81,22 @@ Splits splits_above_classes(const std::vector<std::string_view>& paths) {
   return deep || all_named ? splits : Splits{};
 }
 
+std::optional<Series> short_series(const std::vector<std::string_view>& paths) {
+  constexpr size_t kDigits = 5;
+  constexpr std::string_view kOf = "-of-";
+  std::map<std::pair<std::string_view, size_t>, Series> all;
+  for (const std::string_view path : paths) {
+    const size_t of = path.rfind(kOf);
+    if (of == kNone || of < kDigits || path.find('/', of) != kNone) continue;
+    const std::string_view rest = path.substr(of + kOf.size());
+    const auto named = parse_number<size_t>(rest.substr(0, rest.find_first_not_of("0123456789")));
+    if (!named || !parse_number<size_t>(path.substr(of - kDigits, kDigits))) continue;
+    ++all.try_emplace({path.substr(0, of - kDigits), *named}, Series{path, *named}).first->second.found;
+  }
+  const auto found = std::ranges::find_if(all, [](const auto& each) { return each.second.found < each.second.named; });
+  return found == all.end() ? std::nullopt : std::optional(found->second);
+}
+
 bool card_pattern_matches(std::string_view pattern, std::string_view path) {
   const std::vector<std::string_view> names = split(path, '/');
   // reached[n]: the pattern's parts so far can match the first n names.

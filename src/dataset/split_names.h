@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,16 @@ Splits splits_above_classes(const std::vector<std::string_view>& paths);
 
 /// "train", "validation" or "test" if `word` is one of that split's keywords, and otherwise nothing.
 std::string_view split_of_keyword(std::string_view word);
+
+/// Files that are named NAME-00000-of-00004.*, with one NAME and count.
+struct Series {
+  std::string_view first;
+  size_t named = 0;  ///< the count in their names
+  size_t found = 0;
+};
+
+/// A series of which `paths` have fewer files than the names say, if there is one.
+std::optional<Series> short_series(const std::vector<std::string_view>& paths);
 
 /// Whether `path` matches a dataset card's pattern. "*" stays within a name, and a name "**" is any number of names.
 bool card_pattern_matches(std::string_view pattern, std::string_view path);

@@ -42,6 +42,13 @@ std::string list_of(std::vector<std::string> names) {
   return printable(join(names, ", ")) + (hidden == 0 ? "" : strf(" and {} more", hidden));
 }
 
+std::vector<std::string> names_of(const std::vector<Subset>& subsets) {
+  std::vector<std::string> names;
+  names.reserve(subsets.size());
+  for (const Subset& subset : subsets) names.push_back(subset.name);
+  return names;
+}
+
 /// The splits of some of a source's shards.
 struct Part {
   std::string place;  ///< where the splits' names come from, for messages
@@ -77,6 +84,7 @@ class Splitter {
       if (entry.root.empty() || members.size() < 2) return;
       Part part = by_name(entry.root, members, entry.naming);
       try {
+        warn_of_subsets(entry);
         if (part.splits.size() < 2) part = by_card(entry, members).value_or(Part{});
       } catch (const Error&) {  // NOLINT(bugprone-empty-catch): without "split", the card doesn't choose any row
       }
@@ -84,6 +92,21 @@ class Splitter {
       if (part.splits.size() < 2) return;
       warnings_.push_back(strf("{}: {} holds the splits {}, and all of them are read. Set \"split\" to read one.",
                                source_.place, io::redact(entry.pattern), list_of(part.names())));
+    });
+  }
+
+  /// A broken download leaves a folder short of shards. A glob may well mean to take only some.
+  void warn_of_missing(const std::vector<bool>& chosen) const {
+    for_each_entry([&](const ListedEntry& entry, const Indices& members) {
+      if (entry.root != entry.pattern && entry.root != entry.pattern + "/") return;
+      std::vector<std::string_view> paths;
+      for (const size_t index : members) {
+        if (chosen[index]) paths.push_back(path(index));
+      }
+      if (const auto series = short_series(paths)) {
+        warnings_.push_back(strf("{}: {} is named as one of {} shards, but only {} are there. Fetch the others.",
+                                 source_.place, io::redact(series->first), series->named, series->found));
+      }
     });
   }
 
@@ -183,14 +206,27 @@ class Splitter {
     return part;
   }
 
+  /// Those that the entry's card lists, if it has one.
+  const std::vector<Subset>& subsets_of(const ListedEntry& entry) const {
+    if (const auto known = subsets_.find(&entry); known != subsets_.end()) return known->second;
+    if (!entry.card) return subsets_[&entry];
+    std::vector<Subset> subsets =
+        parse_card(read_start(fetcher_, *entry.card, kMaxCardBytes), io::redact(entry.card->uri));
+    return subsets_[&entry] = std::move(subsets);
+  }
+
+  /// For a source that reads all of an entry. One subset is often a sample of another, so rows may come twice.
+  void warn_of_subsets(const ListedEntry& entry) const {
+    if (subsets_of(entry).size() < 2) return;
+    warnings_.push_back(strf(R"({}: {} holds the subsets {}, and all of them are read. Set "subset" to read one.)",
+                             source_.place, io::redact(entry.pattern), list_of(names_of(subsets_of(entry)))));
+  }
+
   /// Nothing unless the entry has a card that lists subsets.
   std::optional<Part> by_card(const ListedEntry& entry, Indices members) const {
-    if (!entry.card) return std::nullopt;
+    if (subsets_of(entry).empty()) return std::nullopt;
     const std::string place = io::redact(entry.card->uri);
-    const std::vector<Subset> subsets = parse_card(read_start(fetcher_, *entry.card, kMaxCardBytes), place);
-    if (subsets.empty()) return std::nullopt;
-
-    const Subset& subset = choose_subset(subsets, place);
+    const Subset& subset = choose_subset(subsets_of(entry), place);
     const std::string root = entry.root + subset.folder;
     std::erase_if(members, [&](size_t index) { return !path(index).starts_with(root); });
     if (subset.splits.empty()) {
@@ -220,10 +256,13 @@ class Splitter {
   const Subset& choose_subset(const std::vector<Subset>& subsets, const std::string& place) const {
     const std::string& wanted = source_.subset;
     const auto fits = [&](const Subset& subset) { return wanted.empty() ? subset.is_default : subset.name == wanted; };
+    const auto named = std::ranges::find(subsets, source_.name, &Subset::name);
+    if (wanted.empty() && named != subsets.end() && !named->is_default) {  // as one would write it for load_dataset
+      fail<ConfigError>(R"({}: "name" only labels a source. To read the subset {} of {}, set "subset" to it.)",
+                        source_.place, quote(source_.name), place);
+    }
     if (std::ranges::count_if(subsets, fits) == 1) return *std::ranges::find_if(subsets, fits);
-    std::vector<std::string> names;
-    names.reserve(subsets.size());
-    for (const Subset& subset : subsets) names.push_back(subset.name);
+    const std::vector<std::string> names = names_of(subsets);
     const std::string problem = wanted.empty() ? "several subsets, and no single default."
                                 : std::ranges::count(names, wanted) == 0
                                     ? strf("no subset {}.{}", quote(wanted), suggestion(wanted, names))
@@ -255,6 +294,7 @@ class Splitter {
   io::Fetcher& fetcher_;
   const std::vector<format::Shard>& shards_;
   std::vector<std::string>& warnings_;
+  mutable std::map<const ListedEntry*, std::vector<Subset>> subsets_;
 };
 
 }  // namespace
@@ -281,8 +321,10 @@ ListedEntry ListedEntry::of(const std::string& pattern, const std::vector<io::Ob
 void keep_split(const SourceSpec& source, const std::vector<ListedEntry>& entries, io::Fetcher& fetcher,
                 std::vector<format::Shard>& shards, std::vector<std::string>& warnings) {
   const Splitter splitter(source, entries, fetcher, shards, warnings);
-  if (source.split.empty() && source.subset.empty()) return splitter.warn_of_several();
-  const std::vector<bool> chosen = splitter.choose();
+  const bool all = source.split.empty() && source.subset.empty();
+  const std::vector<bool> chosen = all ? std::vector(shards.size(), true) : splitter.choose();
+  splitter.warn_of_missing(chosen);
+  if (all) return splitter.warn_of_several();
   std::vector<format::Shard> kept;
   for (size_t index = 0; index < shards.size(); ++index) {
     if (chosen[index]) kept.push_back(std::move(shards[index]));

@@ -1,7 +1,10 @@
 #include "io/glob.h"
 
+#include <utility>
+
 #include "base/format.h"
 #include "base/text.h"
+#include "io/uri.h"
 
 namespace feedline::io {
 namespace {
@@ -46,7 +49,45 @@ bool is_hidden(std::string_view name) {
   return name.starts_with('.') || (name.starts_with('_') && name.find('=') == kNone);
 }
 
+constexpr size_t kMaxNames = 1'000'000;
+
+/// What the text between two braces stands for, if anything. A range is cut short just past the limit.
+std::vector<std::string> alternatives(std::string_view text) {
+  std::vector<std::string> all;
+  if (const size_t dots = text.find(".."); dots != kNone) {
+    const auto first = parse_number<uint64_t>(text.substr(0, dots));
+    const auto last = parse_number<uint64_t>(text.substr(dots + 2));
+    for (uint64_t n = 0; first && last && *first <= *last && n <= std::min(*last - *first, kMaxNames); ++n) {
+      const std::string digits = std::to_string(*first + n);
+      all.push_back(std::string(dots - std::min(dots, digits.size()), '0') + digits);
+    }
+  }
+  if (all.empty() && text.find(',') != kNone) {
+    for (const std::string_view word : split(text, ',')) all.emplace_back(word);
+  }
+  return all;
+}
+
 }  // namespace
+
+std::vector<std::string> expand_braces(std::string_view pattern) {
+  std::vector<std::string> names{""};
+  for (std::string_view rest = pattern; !rest.empty();) {
+    const std::string_view piece = rest.substr(0, std::min(rest.find('}'), rest.size() - 1) + 1);
+    rest.remove_prefix(piece.size());
+    const size_t open = piece.ends_with('}') ? piece.rfind('{') : kNone;
+    std::vector<std::string> words;
+    if (open != kNone) words = alternatives(piece.substr(open + 1, piece.size() - open - 2));
+    const std::string_view before = words.empty() ? piece : piece.substr(0, open);
+    if (words.empty()) words.emplace_back();
+    if (names.size() * words.size() > kMaxNames)
+      fail<StorageError>("The braces in {} make more than {} names. Use a glob.", redact(pattern), kMaxNames);
+    for (const std::string& name : std::exchange(names, {})) {
+      for (const std::string& word : words) names.push_back(strf("{}{}{}", name, before, word));
+    }
+  }
+  return names;
+}
 
 bool has_wildcard(std::string_view text) {
   return text.find_first_of("*?") != kNone || text.find(']', text.find('[')) != kNone;

@@ -13,6 +13,10 @@ bool has_wildcard(std::string_view text);
 /// Whether one name matches one pattern of *, ?, [a-z] and [!a-z]. A "?" is a whole UTF-8 character.
 bool name_matches(std::string_view pattern, std::string_view name);
 
+/// The names that {08..11} and {a,b} stand for, in the order in which they are written. Braces don't nest, and any
+/// others are plain text. Throws StorageError past a million names.
+std::vector<std::string> expand_braces(std::string_view pattern);
+
 /// Chooses among the paths under a folder, one name at a time, so that a walk can skip whole subfolders.
 /// All that lies under a matching folder matches too, so the empty pattern takes the whole folder.
 class Glob {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/format.h"
+#include "kernels/hash.h"
 #include "kernels/kernels.h"
 #include "rows/errors.h"
 
@@ -187,6 +188,12 @@ RowWriter::Room RowWriter::numbers(size_t count) {
 }
 
 void RowWriter::text(std::string_view value) {
+  if (spec_.buckets != 0) {
+    const uint64_t bucket =
+        bucket_of(Ref{reinterpret_cast<const std::byte*>(value.data()), value.size()}, spec_.buckets);
+    if (const Room room = numbers(1); room.count != 0) std::memcpy(room.data, &bucket, sizeof bucket);
+    return;
+  }
   if (!is_text(spec_.type.dtype)) fail<RowError>("a string, but the dtype is {}.", name_of(spec_.type.dtype));
   reach_values();
   admit(1);

@@ -28,7 +28,7 @@ struct ColumnSpec {
   bool round_down = false;  ///< a time may lose the part that is less than a tick
   bool nan_is_null = false;
   /// If not 0, each value becomes an i64 below this: see kernels/hash.h. A format that `hashes` gets it for a column of
-  /// single strings.
+  /// single strings, and every format for lists of strings, which its RowWriter hashes.
   uint64_t buckets = 0;
   /// If there are any, a row is one value from each of these, and `column` is that of the first.
   std::vector<ColumnSpec> members;

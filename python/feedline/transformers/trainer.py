@@ -98,10 +98,11 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def evaluation_loop(self, dataloader: Any, *args: Any, **options: Any) -> Any:
         if not isinstance(dataloader, EvaluationBatches):
             return super().evaluation_loop(dataloader, *args, **options)
-        # A batch's loss counts once for each of its real rows, so it must be the mean over those rows alone.
+        # A batch's loss counts once for each of its real rows, so it must be the mean over those rows alone. The
+        # Trainer would divide the count of tokens among tensor-parallel ranks, whose counts are no longer summed.
         size = max(stage["batch_size"] for stage in dataloader.stages)
         with (
-            _set(self, gather_function=dataloader.gather),
+            _set(self, gather_function=dataloader.gather, get_tp_size=lambda: 1),
             _set(self.args, per_device_eval_batch_size=size, average_tokens_across_devices=False),
         ):
             return super().evaluation_loop(dataloader, *args, **options)

@@ -34,7 +34,7 @@ bool is_model_name(std::string_view name) {
 /// Where huggingface_hub has put a model's files.
 std::string downloaded_folder(std::string model, const std::string& revision) {
   using io::remote::first_variable;
-  std::string cache = first_variable({"HF_HUB_CACHE"});
+  std::string cache = first_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"});
   if (cache.empty()) {
     const std::string home = first_variable({"HF_HOME"});
     const std::string user = first_variable({"XDG_CACHE_HOME"});
@@ -46,8 +46,10 @@ std::string downloaded_folder(std::string model, const std::string& revision) {
   const std::string commit = try_read_file(root + "/refs/" + revision).value_or(revision);
   std::string folder = strf("{}/snapshots/{}", root, trim(commit));
   if (!path_exists(folder)) {
-    fail<ConfigError>("HF_HUB_OFFLINE is set, and the tokenizer {} isn't in {}. Download it, or name a local folder.",
-                      quote(name), printable(cache));
+    fail<ConfigError>(
+        "HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set, and the tokenizer {} isn't in {}. Download it, or name a local "
+        "folder.",
+        quote(name), printable(cache));
   }
   return folder;
 }
@@ -63,7 +65,8 @@ std::string locate_model(const std::string& folder, const std::string& name) {
   }
   const size_t at = name.find('@');
   const std::string revision = at == std::string::npos ? "main" : name.substr(at + 1);
-  if (io::remote::is_switched_on("HF_HUB_OFFLINE")) return downloaded_folder(name.substr(0, at), revision);
+  if (io::remote::is_switched_on("HF_HUB_OFFLINE") || io::remote::is_switched_on("TRANSFORMERS_OFFLINE"))
+    return downloaded_folder(name.substr(0, at), revision);
   return strf("hf://models/{}@{}", name.substr(0, at), revision);
 }
 

@@ -15,7 +15,9 @@ namespace {
 class RowReader final : public rows::Reader {
  public:
   RowReader(const std::shared_ptr<const Summary>& source, const ColumnSpec& spec, size_t readers, Context& context)
-      : cursor_(source, spec, readers, /*packed=*/false, context), writer_(spec), text_(is_text(spec.type.dtype)) {}
+      : cursor_(source, spec, readers, /*packed=*/false, context),
+        writer_(spec),
+        text_(is_text(spec.type.dtype) || spec.buckets != 0) {}
 
   void expect(const rows::Visit& visit) override { cursor_.expect(visit); }
 

@@ -72,6 +72,7 @@ class RecordWriter {
   }
 
   static void write_numbers(const Value* values, size_t count, Target& target) {
+    if (target.spec.buckets != 0) throw rows::RowError("a number stands among the strings that are hashed.");
     const rows::RowWriter::Room room = target.writer.numbers(count);
     convert_numbers(values + room.skipped, room.count, target.spec.type.dtype, room.data);
   }

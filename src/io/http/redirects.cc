@@ -17,18 +17,35 @@ bool may_have_expired(const Reply& reply) {
   return status == 400 || status == 401 || status == 403 || status == 404 || status == 410;
 }
 
+/// The Hub may sign a URL for the one range that its resolve was asked for. Without a range, it serves any.
+bool is_resolve(std::string_view url) { return url.substr(0, url.find('?')).find("/resolve/") != std::string::npos; }
+
+void erase_header(Request& request, std::string_view name) {
+  std::erase_if(request.headers, [name](const auto& header) { return header.first == name; });
+}
+
 }  // namespace
 
-Reply Redirects::follow_from(std::string& url, const Request& request, Session& session,
+Reply Redirects::send(Request request, bool may_sign, Session& session) {
+  if (may_sign && is_resolve(request.url) && !header_in(request.headers, "range").empty()) {
+    Request whole = request;
+    erase_header(whole, "range");
+    // A mirror has no redirect, and starts on the whole file.
+    if (Reply reply = client_.send(std::move(whole), session); !reply.ok()) return reply;
+  }
+  return client_.send(std::move(request), session);
+}
+
+Reply Redirects::follow_from(std::string& url, bool known, const Request& request, Session& session,
                              const std::function<void()>& leaving) {
   for (int hop = 0; hop <= kMaxRedirects; ++hop) {
     Request next = request;
     next.url = url;
     if (origin_of(url) != origin_of(request.url)) {
-      std::erase_if(next.headers, [](const auto& header) { return header.first == "authorization"; });
+      erase_header(next, "authorization");
       if (leaving) leaving();
     }
-    Reply reply = client_.send(std::move(next), session);
+    Reply reply = send(std::move(next), /*may_sign=*/!known || hop != 0, session);
     if (!is_redirect(reply)) return reply;
     const std::string location = resolve_location(url, reply.header("location"));
     const std::string origin = origin_of(location);
@@ -43,7 +60,7 @@ Reply Redirects::follow_from(std::string& url, const Request& request, Session& 
 
 Reply Redirects::follow(const Request& request, Session& session) {
   std::string url = request.url;
-  return follow_from(url, request, session);
+  return follow_from(url, /*known=*/false, request, session);
 }
 
 Reply Redirects::follow_once(const Request& request, Session& session) {
@@ -61,7 +78,7 @@ Reply Redirects::follow_once(const Request& request, Session& session) {
       target->url = url;
       lock.unlock();
     };
-    Reply reply = follow_from(url, request, session, publish);
+    Reply reply = follow_from(url, known, request, session, publish);
     if (reply.ok()) publish();
     if (!known || start == request.url || !refusing.empty() || !may_have_expired(reply)) return reply;
     reply.finish();

@@ -28,9 +28,12 @@ class Redirects {
   };
 
   /// Starts at `url`, and leaves in it the last place that it tried. It calls `leaving` with the first place that lies
-  /// outside the request's origin, before it goes there.
-  Reply follow_from(std::string& url, const Request& request, Session& session,
+  /// outside the request's origin, before it goes there. A `known` URL has served the file before.
+  Reply follow_from(std::string& url, bool known, const Request& request, Session& session,
                     const std::function<void()>& leaving = {});
+
+  /// One hop. If it `may_sign` a URL, that is asked for so that it serves every range.
+  Reply send(Request request, bool may_sign, Session& session);
 
   Client& client_;
   LruCache<std::string, Target> targets_{kMaxTargets};

@@ -29,6 +29,8 @@ bool is_name(std::string_view text) { return !text.empty() && text[0] != '.' && 
 HubAddress HubAddress::parse(std::string_view uri) {
   HubAddress address{.kind = "models", .revision = "main"};
   std::string_view rest = uri.substr(uri.find("://") + 3);
+  if (rest.starts_with("buckets/"))
+    fail<StorageError>("{} is a bucket, but feedline reads only repositories. Copy its files first.", redact(uri));
   for (const char* kind : {"datasets", "models", "spaces"}) {
     if (!skip(rest, strf("{}/", kind))) continue;
     address.kind = kind;

@@ -49,7 +49,7 @@ std::string first_variable(std::initializer_list<const char*> names) {
 
 bool is_switched_on(const char* name) {
   const std::string value = to_lower(trim(first_variable({name})));
-  return value == "true" || value == "1";
+  return value == "true" || value == "1" || value == "yes" || value == "on";
 }
 
 http::Request range_request(std::string url, uint64_t offset, uint64_t length, const std::string& etag) {

@@ -34,7 +34,6 @@ struct ShuffleConfig {
 
 /// One source of the job, however many stages use it.
 struct SourceConfig : dataset::SourceSpec {
-  std::string name;                      ///< as given; may be empty
   std::optional<ShuffleConfig> shuffle;  ///< of its stages, which must agree
   uint64_t pack_length = 0;              ///< likewise
   bool pack_has_eos = false;             ///< likewise

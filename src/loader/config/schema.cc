@@ -73,7 +73,7 @@ class Resolver {
     }
     schema_.first_array.push_back(schema_.arrays.size());
     add_output({config.name, spec.type, spec.pad, nullptr, config.pad_multiple}, index);
-    if (config.transform && spec.members.empty())
+    if (config.transform && spec.members.empty() && spec.buckets == 0)
       schema_.outputs.back() = {config.name, transformed(config, spec.type), {}, config.transform};
     if (spec.masked) add_output({config.mask, spec.mask_type(), {}, nullptr, config.pad_multiple}, index);
     if (stage_.pack && index == 0) {
@@ -84,11 +84,11 @@ class Resolver {
   }
 
   void check_longest(const FieldConfig& config, const ColumnSpec& spec) const {
-    const char* problem = stage_.pack                      ? "a packed field has the length of its sequences"
-                          : is_text(spec.type.dtype)       ? "strings aren't padded"
-                          : config.transform               ? "a transform takes rows as they are"
-                          : spec.type.ragged_levels() != 1 ? "the axes after it must be fixed"
-                                                           : nullptr;
+    const char* problem = stage_.pack                             ? "a packed field has the length of its sequences"
+                          : is_text(spec.type.dtype)              ? "strings aren't padded"
+                          : config.transform && spec.buckets == 0 ? "a transform takes rows as they are"
+                          : spec.type.ragged_levels() != 1        ? "the axes after it must be fixed"
+                                                                  : nullptr;
     if (problem != nullptr)
       fail<ConfigError>(R"({}: its shape is "longest", but {}. Change its "shape".)", config.place, problem);
   }

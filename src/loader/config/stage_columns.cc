@@ -34,17 +34,23 @@ Literal default_fill(DType dtype, const std::string& place) {
   return is_float(dtype) ? Literal{DType::kStr, 0, "nan", place} : Literal{DType::kI64, 0, "", place};
 }
 
-/// The bucket of a stack's fill, which may be text or an integer whatever each column is.
-std::string hashed_fill(const Literal& fill, uint64_t buckets) {
+/// The bucket of a `fill` or a `pad`, which may be text or an integer whatever each column is.
+std::string hashed_literal(const Literal& fill, uint64_t buckets) {
   if (fill.type == DType::kF64) fail<ConfigError>("{}: expected an integer, or text in quotes, to hash.", fill.place);
   const Ref text{reinterpret_cast<const std::byte*>(fill.text.data()), fill.text.size()};
   const uint64_t bucket = fill.type == DType::kStr ? bucket_of(text, buckets) : bucket_of(fill.bits, buckets);
   return {reinterpret_cast<const char*>(&bucket), sizeof bucket};
 }
 
+/// Whether the field hashes lists of strings. No window holds those in a fixed shape, so their reader hashes them.
+bool hashes_lists(const FieldConfig& field, const Column& column) {
+  return field.buckets != 0 && !column.shape.empty() && column.dtype && is_text(*column.dtype);
+}
+
 /// The type that a field without a `dtype` reads a column in.
 std::optional<DType> natural_dtype(const FieldConfig& field, const Column& column) {
-  const bool as_integers = field.tick != 0 || (field.buckets != 0 && column.is_whole_decimal());
+  const bool as_integers =
+      field.tick != 0 || (field.buckets != 0 && column.is_whole_decimal()) || hashes_lists(field, column);
   return as_integers ? DType::kI64 : column.dtype;
 }
 
@@ -234,7 +240,7 @@ ColumnSpec StageColumns::stack_spec(const FieldConfig& field) {
     if (field.buckets != 0 && field.fill) single.fill = default_fill(own, field.place);
     ColumnSpec& member = stack.members.emplace_back(column_spec(single));
     if (field.buckets == 0) continue;
-    if (member.fill) member.fill = hashed_fill(field.fill.value_or(default_fill(own, field.place)), field.buckets);
+    if (member.fill) member.fill = hashed_literal(field.fill.value_or(default_fill(own, field.place)), field.buckets);
     member.type.dtype = DType::kI64;
     member.buckets = field.buckets;
   }
@@ -256,9 +262,13 @@ ColumnSpec StageColumns::column_spec(const FieldConfig& field) {
       .round_down = field.truncate,
       .nan_is_null = field.nan_is_null && column.dtype && is_float(*column.dtype) && !column.is_whole_decimal()};
   const DType dtype = spec.type.dtype;
-  if (field.pad) spec.pad = literal_bytes(*field.pad, dtype);
+  if (hashes_lists(field, column)) spec.buckets = field.buckets;
+  const auto bytes_of = [&](const Literal& value) {
+    return spec.buckets != 0 ? hashed_literal(value, spec.buckets) : literal_bytes(value, dtype);
+  };
+  if (field.pad) spec.pad = bytes_of(*field.pad);
   if (field.fill || (config_.fill_nulls && !stage_.pack))
-    spec.fill = literal_bytes(field.fill.value_or(default_fill(dtype, field.place)), dtype);
+    spec.fill = bytes_of(field.fill.value_or(default_fill(spec.buckets != 0 ? DType::kStr : dtype, field.place)));
   check_refinement(field, spec);
   note_losses(field, column, spec);
   return spec;
@@ -311,7 +321,8 @@ RowType StageColumns::type_of(const FieldConfig& field, const Column& column) co
   if (stage_.pack) type.shape = {static_cast<int64_t>(stage_.pack->length)};
   if (const std::string problem = unservable(type); !problem.empty())
     fail<ConfigError>("{}: {}. Change its \"shape\".", field.place, problem);
-  for (const uint32_t source : stage_.sources) check_fit(source, column_in(source, field.from), type);
+  const RowType stored{hashes_lists(field, column) ? DType::kStr : type.dtype, type.shape};
+  for (const uint32_t source : stage_.sources) check_fit(source, column_in(source, field.from), stored);
   return type;
 }
 

@@ -96,7 +96,8 @@ class JpegDecoder final : public Decoder {
   /// After these warnings libjpeg would make pixels up. The others, such as for stray bytes, lose nothing.
   static void on_message(j_common_ptr info, int /*level*/) {
     const int code = info->err->msg_code;
-    if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC)
+    if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC ||
+        code == JWRN_ARITH_BAD_CODE)
       on_error(info);
   }
 

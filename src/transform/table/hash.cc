@@ -20,8 +20,8 @@ class Hash final : public Transform {
                         name_of(input.dtype));
     if (std::ranges::count(input.shape, kRagged) != 0) {
       fail<ConfigError>(
-          "\"hash\" takes one string, or a fixed number of integers, for each row, but the shape is {}. {}",
-          shape_text(input.shape), is_text(input.dtype) ? "Leave it out." : R"(Give a fixed "shape", with "pad".)");
+          R"("hash" takes a fixed number of integers for each row, but the shape is {}. Give a fixed "shape", with "pad".)",
+          shape_text(input.shape));
     }
     return {DType::kI64, input.shape};
   }

@@ -1,10 +1,12 @@
 """`hash`, against the definition in the manual."""
 
+import json
 import re
 from pathlib import Path
 
 import feedline
 import pyarrow as pa
+import pyarrow.feather
 import pytest
 from feedline.loader import config_for
 from format_tools import read, run_within_bound, write
@@ -43,6 +45,41 @@ def test_strings_and_integers_of_any_width_stay_in_their_rows(tmp_path, shuffle)
     small = {value: bucket(value, 1000) for value in range(-50, 100)}
     for name in kinds:
         assert found[name] == [small[n % 100 - 50 * (name[0] == "i")] for n in order]
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "arrow", "jsonl"])
+@pytest.mark.parametrize(
+    "options", [{}, {"rename": {"items": "history"}, "shuffle": True, "filters": [("id", ">", 9)]}]
+)
+def test_a_history_of_strings_has_the_buckets_of_single_strings(tmp_path, suffix, options):
+    rows = [None if n % 17 == 5 else [None if k == 4 else f"é{n + k}" for k in range(n % 7)] for n in range(3000)]
+    table = pa.table({"id": range(3000), "items" if options else "history": rows})
+    path = tmp_path / f"0.{suffix}"
+    if suffix == "jsonl":
+        path.write_text("".join(json.dumps(row) + "\n" for row in table.to_pylist()))
+    elif suffix == "arrow":
+        pyarrow.feather.write_feather(table, path, chunksize=700)
+    else:
+        write(path, table, row_group_size=700)
+    common = {"from": "history", "hash": 1000, "fill": "none"}
+    fields = [
+        "id",
+        {"name": "last", "shape": [3], "pad": "", "truncate": "left", "mask": "seen"} | common,
+        {"name": "first", "shape": [2], "pad": "", "truncate": True} | common,
+        {"name": "all"} | common,
+    ]
+    found = read(path, fields=fields, **options)
+
+    def hashed(items):
+        return [bucket(("none" if item is None else item).encode(), 1000) for item in items]
+
+    assert sorted(found["id"]) == list(range(10 if options else 0, 3000))
+    for n, last, seen, first, every in zip(
+        *(found[name] for name in ("id", "last", "seen", "first", "all")), strict=True
+    ):
+        items, filler = rows[n] or [], [None if rows[n] is None else ""] * 3
+        assert (last, first, every) == (hashed((items[-3:] + filler)[:3]), hashed((items + filler)[:2]), hashed(items))
+        assert seen == ([item is not None for item in items[-3:]] + [False] * 3)[:3]
 
 
 def test_long_strings_are_held_inside_the_bound_and_never_copied_into_a_batch(tmp_path):

@@ -47,6 +47,17 @@ def hadoop_lz4(page):
     return b"".join(struct.pack(">II", len(a), len(b)) + b for a, b in zip(blocks, stored, strict=True))
 
 
+def hadoop_lz4_in_chunks(page):
+    chunks = [pa.compress(page[at : at + 1000], "lz4_raw", asbytes=True) for at in range(0, len(page), 1000)]
+    assert len(chunks) > 1
+    return struct.pack(">I", len(page)) + b"".join(struct.pack(">I", len(chunk)) + chunk for chunk in chunks)
+
+
+def test_a_block_of_hadoops_lz4_may_have_several_chunks(tmp_path):
+    """Hadoop writes them for a page that is larger than its buffer. pyarrow can't read these."""
+    assert read(edit_pages(required(tmp_path, NUMBERS), lambda _, page: hadoop_lz4_in_chunks(page), 5))["x"] == NUMBERS
+
+
 @pytest.mark.parametrize(
     ("codec", "compress"),
     [

@@ -275,3 +275,13 @@ def test_a_resume_seeks_to_its_line_and_still_knows_its_number(tmp_path):
         assert loader.stats()["read_bytes"] < path.stat().st_size / 8
         with pytest.raises(feedline.DataError, match="line 4002"):
             next(loader)
+
+
+def test_a_zstd_window_over_the_limit_is_not_called_damage(tmp_path):
+    line = b'{"id": 1}\n'
+    block = (len(line) << 3 | 1).to_bytes(3, "little") + line  # the last, and not compressed
+    for name, window_bits in ("fits", 27), ("long", 31):
+        (tmp_path / f"{name}.jsonl.zst").write_bytes(b"\x28\xb5\x2f\xfd\0" + bytes([window_bits - 10 << 3]) + block)
+    assert read(tmp_path / "fits.jsonl.zst") == {"id": [1]}
+    with pytest.raises(feedline.DataError, match="window over the limit of 128 MiB. Compress it again"):
+        read(tmp_path / "long.jsonl.zst")

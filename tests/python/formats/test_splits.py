@@ -1,6 +1,7 @@
 """`split` without a manifest: the Hugging Face Hub's conventions, on folders and in a store."""
 
 import json
+from contextlib import nullcontext
 
 import feedline
 import pytest
@@ -31,7 +32,7 @@ LAYOUTS = {
         "train_gen": ["data/train_gen-00000-of-00001"],
         "dev": ["data/dev-00000-of-00001"],
     },
-    "sharded outside data": {"train": ["en/c4-train.00000-of-00002"], "test": ["en/test-00000-of-00001"]},
+    "sharded outside data": {"train": ["en/c4-train.00000-of-00001"], "test": ["en/test-00000-of-00001"]},
     "no keyword": {"train": ["Test", "contest", "developers/0", "part-00000-of-00001", "testfile"]},
 }
 
@@ -133,8 +134,39 @@ def test_the_readme_outranks_the_names(tmp_path, card):
 
 
 def test_splits_that_only_the_readme_names_are_warned_of(tmp_path):
-    with pytest.warns(UserWarning, match="holds the splits 2024, train"):
+    with pytest.warns(UserWarning, match="all of them are read") as caught:
         assert names(make(tmp_path, FILES[2:], CARD)) == FILES[2:]
+    assert "holds the subsets main, flat, de" in str(caught[0].message)
+    assert "holds the splits 2024, train" in str(caught[1].message)
+
+
+def test_a_subset_given_as_load_datasets_name_is_not_taken_for_a_label(tmp_path):
+    make(tmp_path, FILES, CARD)
+    with pytest.raises(feedline.ConfigError, match=r'To read the subset "de" of .*, set "subset" to it'):
+        feedline.load(tmp_path, name="de", split="train")
+    assert names(tmp_path, name="de", subset="de", split="train") == ["de/train"]
+    assert names(tmp_path, name="main", split="2024") == ["main/holdout"]
+
+
+def test_a_folder_that_lacks_some_numbered_shards_is_warned_of(tmp_path):
+    files = ["data/test-00000-of-00001", "data/train-00000-of-00003", "data/train-00002-of-00003"]
+    make(tmp_path, files)
+    with pytest.warns(UserWarning, match="train-00000-of-00003.parquet is named as one of 3 shards, but only 2 are"):
+        assert names(tmp_path, split="train") == files[1:]
+    assert names(tmp_path, split="test") == files[:1]
+    assert names(tmp_path / "data/train-00002*") == files[2:]
+
+
+def test_braces_name_a_range_of_shards_unless_a_file_has_them_in_its_name(tmp_path):
+    make(tmp_path, ["a-08", "a-09", "a-10", "a-11", "b-9", "b-10", "c-{1..2}"])
+    assert names(tmp_path / "a-{09..11}.parquet") == ["a-09", "a-10", "a-11"]
+    assert names(tmp_path / "b-{9..10}.*") == ["b-9", "b-10"]
+    assert names(tmp_path / "{b,a}-{10..10}.parquet") == ["b-10", "a-10"]
+    assert names(tmp_path / "c-{1..2}.parquet") == ["c-{1..2}"]
+    with pytest.raises(feedline.StorageError, match=r"a-12\.parquet doesn't exist"):
+        names(tmp_path / "a-{09..12}.parquet")
+    with pytest.raises(feedline.StorageError, match="more than 1000000 names"):
+        names(tmp_path / "a-{0..1000}{0..18446744073709551615}.parquet")
 
 
 @pytest.mark.parametrize("card", ["", "# Title\n", "---\n---\n", "---\nconfigs:\n---", "---\nconfigs: [en, de]\n---"])
@@ -164,7 +196,8 @@ def test_a_bad_readme_is_named_and_matters_only_with_a_split(tmp_path, message):
     make(tmp_path, ["0", "1"], f"---\n{BAD_CARDS[message]}\n---\n")
     with pytest.raises(feedline.ConfigError, match=f"README.md.*{message}"):
         feedline.load(tmp_path, split="train")
-    assert names(tmp_path) == ["0", "1"]
+    with pytest.warns(UserWarning, match="holds the subsets a, b") if "default" in message else nullcontext():
+        assert names(tmp_path) == ["0", "1"]
 
 
 def test_a_store_is_split_as_a_folder_is_and_other_splits_are_not_touched(tmp_path, s3, s3_proxy):

@@ -80,6 +80,29 @@ def test_an_epoch_resolves_a_file_twice_at_most_through_faults_and_an_expired_ur
     assert hub.proxy.faults.total() == hub.files_proxy.faults.total() == 3
 
 
+@pytest.mark.parametrize("is_mirror", [False, True])
+@pytest.mark.parametrize("root", [ROOT, "{}/datasets/owner/set/resolve/main"])
+def test_one_resolve_serves_every_range_of_a_file(hub, root, is_mirror):
+    content = bytes(range(256)) * 4000
+    hub.commit("owner/set", {"a.bin": content})
+    hub.is_mirror = is_mirror
+    storage = Storage({})
+    file = storage.open(storage.list(root.format(hub.url) + "/a.bin")[0])
+    assert [file.read(at, 100) for at in (7, 500_000, 0)] == [content[at : at + 100] for at in (7, 500_000, 0)]
+    whole = [call for call in hub.server.calls if "/resolve/" in call.path and "Range" not in call.headers]
+    assert len(whole) == 1
+    assert is_mirror or hub.resolves["a.bin"] == 1
+
+
+@pytest.mark.parametrize("value", ["1", "yes", "ON", "True"])
+def test_the_token_is_kept_back_by_each_word_that_the_real_client_takes(hub, monkeypatch, value):
+    hub.repos["owner/set"].private = True
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", value)
+    with pytest.raises(StorageError, match="doesn't exist, or is private"):
+        load()
+
+
 @pytest.mark.parametrize("header", [{"RateLimit": '"api";r=0;t=1'}, {"Retry-After": "2"}])
 def test_a_429_is_waited_out_even_past_the_deadline(hub, header):
     times = []
@@ -131,6 +154,7 @@ def test_a_run_keeps_its_commit_also_when_resumed(hub, shard, how):
         (ROOT, "hf_revokedToken", "doesn't accept your token"),
         (f"{ROOT}@v9", "", 'has no revision "v9"'),
         (f"{ROOT}/nothing", "", "set/nothing doesn't exist"),
+        ("hf://buckets/owner/set", "", "is a bucket, but feedline reads only repositories"),
         ("hf://datasets/owner", "", "names no repository. Write hf://datasets/OWNER/NAME"),
     ],
 )

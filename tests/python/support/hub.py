@@ -57,6 +57,9 @@ class Hub:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
+    is_mirror = False
+    """It serves large files itself, with no redirect."""
+
     def commit(self, name: str, files: dict[str, bytes], revision: str = "main") -> str:
         """Makes `files` the whole content of a dataset's revision, and returns the commit."""
         repo = self.repos.setdefault(name, Repo())
@@ -132,9 +135,14 @@ class Hub:
         self._blobs[digest] = content
         headers = {"X-Repo-Commit": commit, "X-Linked-Etag": f'"{digest}"', "X-Linked-Size": str(len(content))}
         location = f"{self.files_proxy.url}/{digest}?Expires={self._key}&Signature={SIGNATURE}"
+        if self.is_mirror:
+            return file_answer(call, content)
+        if "Range" in call.headers:  # the URL is then good for no other
+            location += "&" + urllib.parse.urlencode({"Range": call.headers["Range"]})
         return Answer(302, "Found", headers | {"Location": location})
 
     def _answer_for_file(self, call: Call) -> Answer:
-        if call.query != {"Expires": str(self._key), "Signature": SIGNATURE}:
+        signed = {"Expires": str(self._key), "Signature": SIGNATURE}
+        if call.query not in (signed, signed | {"Range": call.headers["Range"]}):
             return Answer(403, "<Error><Code>AccessDenied</Code><Message>Request has expired</Message></Error>")
         return file_answer(call, self._blobs[call.path[1:]])

@@ -1,6 +1,7 @@
 """accelerate beyond plain epochs."""
 
 from itertools import islice
+from types import SimpleNamespace
 
 import feedline
 import feedline.accelerate
@@ -30,6 +31,16 @@ def test_gradients_are_synchronised_at_an_epochs_end_and_metrics_lose_the_paddin
         return synced, flat(accelerator.gather_for_metrics(batch["id"]).tolist() for batch in prepared)
 
     assert on_ranks(2, run) == [([5, 10, STEPS], list(range(VALIDATION_ROWS)))] * 2
+
+
+def test_deepspeeds_tensor_parallel_ranks_get_the_same_rows(data, monkeypatch):
+    def run():
+        accelerator = Accelerator(cpu=True)
+        plugin = SimpleNamespace(deepspeed_config={"tensor_parallel": {"autotp_size": 2}})
+        monkeypatch.setattr(Accelerator, "deepspeed_plugin", plugin)
+        return ids(feedline.accelerate.prepare(accelerator, train_loader(data)))
+
+    assert on_ranks(2, run) == passes(data, 1) * 2
 
 
 def test_batches_move_to_the_accelerators_device(data, monkeypatch):

@@ -5,6 +5,8 @@ from types import SimpleNamespace
 import feedline
 import feedline.torch
 import feedline.transformers
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import tokenizers
 import torch
@@ -103,6 +105,23 @@ def test_evaluation_and_prediction_have_every_row_once_and_in_order(data, tmp_pa
     for predictions, labels, loss in on_ranks(world_size, run):
         assert (predictions, labels) == (list(range(0, 42, 2)), [n % 2 for n in range(21)])
         assert loss == pytest.approx(20)
+
+
+def test_ranks_that_share_a_model_report_the_loss_of_one(tmp_path):
+    class Shared(Trainer):
+        def get_tp_size(self):
+            return self.args.world_size
+
+    def run():
+        torch.manual_seed(0)
+        model = transformers.GPT2LMHeadModel(transformers.GPT2Config(vocab_size=1000, n_embd=8, n_layer=1, n_head=1))
+        loader = feedline.torch.load(
+            tmp_path / "0.parquet", 4, fields=["input_ids", {"name": "labels", "from": "input_ids"}]
+        )
+        return Shared(model, training_arguments(tmp_path)).evaluate(loader)["eval_loss"]
+
+    pq.write_table(pa.table({"input_ids": [[n, n + 1, n + 2] for n in range(10)]}), tmp_path / "0.parquet")
+    assert on_ranks(2, run) == pytest.approx(on_ranks(1, run) * 2)
 
 
 def test_batch_eval_metrics_is_told_of_the_last_batch(data, tmp_path):

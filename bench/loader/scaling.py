@@ -3,7 +3,7 @@
 
     bench/loader/scaling.py threads serial --workloads tokens tabular
 
-threads  two threads against one, over one epoch and over five
+threads  two threads against one over five epochs: shuffled, in file order, and in file order from one row group
 data     ten times the shards at the same cursors, against one epoch and against ten
 serial   the share of the work that more threads can't divide
 resume   resuming at step 10^9 of an infinite stage against starting
@@ -72,7 +72,7 @@ def measure(run: Run) -> Figures:
         seconds, consumer = time.perf_counter() - began, time.thread_time() - cpu
         done.set()
         stats = loader.stats()
-    return {part: stats[f"{part}_seconds"] for part in WORK} | {
+    return {part: stats[f"{part}_seconds"] for part in (*WORK, "walk")} | {
         "seconds": seconds,
         "open": opened,
         "consumer": consumer,
@@ -104,6 +104,14 @@ def linked(config: Config, folder: Path, copies: int) -> list[list[str]]:
     return names
 
 
+def as_one_row_group(config: Config, folder: Path) -> str:
+    import pyarrow.parquet as pq  # not at the top, which each run imports again
+
+    table = pq.read_table([shard["uri"] for shard in config["stages"][0]["sources"][0]["files"]])
+    pq.write_table(table, folder / "0.parquet", row_group_size=len(table))
+    return str(folder / "0.parquet")
+
+
 @dataclass
 class Bench:
     config_of: Callable[[str], Config]
@@ -119,15 +127,18 @@ class Bench:
     def threads(self) -> Iterator[Row]:
         for name in self.names:
             config = self.config_of(name)
-            lengths = config, with_stage(config, infinite=None, epochs=5)
-            runs = (Run(length | {"threads": threads}) for length in lengths for threads in (1, 2))
-            one, two, long_one, long_two = (figures["mb_per_s"] for figures in self.compare(*runs))
+            with tempfile.TemporaryDirectory() as folder:
+                shuffled = with_stage(config, infinite=None, epochs=5)
+                in_order = with_stage(shuffled, shuffle=None)
+                one_group = with_stage(in_order, sources=[{"files": [as_one_row_group(config, Path(folder))]}])
+                runs = (Run(each | {"threads": n}) for each in (shuffled, in_order, one_group) for n in (1, 2))
+                speeds = [figures["mb_per_s"] for figures in self.compare(*runs)]
             yield {
                 "workload": name,
-                "1 thread, MB/s": one,
-                "2 threads, MB/s": two,
-                "ratio": two / one,
-                "ratio over 5 epochs": long_two / long_one,
+                "1 thread, MB/s": speeds[0],
+                "shuffled": speeds[1] / speeds[0],
+                "file order": speeds[3] / speeds[2],
+                "one row group": speeds[5] / speeds[4],
             }
 
     def data(self) -> Iterator[Row]:
@@ -154,11 +165,13 @@ class Bench:
             }
 
     def serial(self) -> Iterator[Row]:
-        """The scheduler's lock, a stream's order and the caller each run one at a time. They can overlap each other,
-        so their sum is an upper bound. Opening comes once a job, and is shown apart."""
+        """The scheduler's lock and the caller each run one at a time. So does a window's walk, and the rest of its order
+        runs on up to four threads. These can overlap each other, so their sum is an upper bound. It is taken over ten
+        epochs. Opening comes once a job, and is shown apart."""
         for name in self.names:
-            (times,) = self.compare(Run(self.config_of(name)))
+            (times,) = self.compare(Run(with_stage(self.config_of(name), infinite=None, epochs=10)))
             work = sum(times[part] for part in (*WORK, "consumer"))
+            times["order"] = times["walk"] + (times["order"] - times["walk"]) / 4
             parts = {f"{part}, %": 100 * times[part] / work for part in ("schedule", "order", "consumer")}
             share = sum(parts.values()) / 100
             yield {

@@ -94,7 +94,7 @@ Batch Engine::next(const Poll& poll, Skipped& skipped) {
   std::unique_lock lock(workers_.mutex());
   PendingBatch& pending = pending_.front();
   const auto over = [&] { return stopped_ || pending.state == State::kLeftToCaller || pending.state == State::kDone; };
-  while (!changed_.wait_for(lock, kPollInterval, over)) {
+  while (!over() && !changed_.wait_for(lock, kPollInterval, over)) {
     lock.unlock();
     if (poll) poll();
     lock.lock();

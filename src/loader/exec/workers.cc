@@ -9,7 +9,7 @@
 namespace feedline::loader {
 
 Times& Times::operator+=(const Times& other) {
-  for (const auto part : {&Times::read, &Times::decompress, &Times::decode, &Times::order, &Times::gather,
+  for (const auto part : {&Times::read, &Times::decompress, &Times::decode, &Times::walk, &Times::order, &Times::gather,
                           &Times::transform, &Times::schedule, &Times::idle}) {
     this->*part += other.*part;
   }

@@ -17,6 +17,7 @@ struct Times {
   uint64_t read = 0;
   uint64_t decompress = 0;
   uint64_t decode = 0;
+  uint64_t walk = 0;  ///< the part of the order that a window does a block at a time
   uint64_t order = 0;
   uint64_t gather = 0;
   uint64_t transform = 0;

@@ -23,10 +23,15 @@ Permutation::Permutation(const order::LaneEpoch& lane_epoch, uint64_t block, uin
     : block_(block),
       first_draw_(lane_epoch.first_draw() + lane_epoch.start_of(block)),
       rows_(lane_epoch.start_of(block + 1) - lane_epoch.start_of(block)),
-      buffer_(budget.take(cost(most_rows, with_inverse))) {
-  auto* taken = buffer_.as<uint32_t>();
-  lane_epoch.permutation(block, {taken, rows_});
-  for (uint32_t offset = 0; with_inverse && offset < rows_; ++offset) taken[rows_ + taken[offset]] = offset;
+      with_inverse_(with_inverse),
+      buffer_(budget.take(cost(most_rows, with_inverse))) {}
+
+void Permutation::draw(const order::LaneEpoch& lane_epoch) const {
+  std::call_once(drawn_, [&] {
+    auto* taken = buffer_.as<uint32_t>();
+    lane_epoch.permutation(block_, {taken, rows_});
+    for (uint32_t offset = 0; with_inverse_ && offset < rows_; ++offset) taken[rows_ + taken[offset]] = offset;
+  });
 }
 
 void Permutation::apply(const Ring& ring, const TileLayout::Array& array, memory::Scratch& scratch) const {

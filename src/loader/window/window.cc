@@ -187,48 +187,72 @@ void Window::start_block() {
       blocks_.emplace_back(Block{lane_epoch_, next_block_++, host_.next_priority++, held, completes, reach_end});
   started_ = std::max(started_, completes.end);
   if (last) lane_epoch_.reset();
-  const auto routed = [this, &block](const std::exception_ptr& failure) {
-    if (!failure) start_decoding(block);
-    finish_task(block, failure, 0);
-  };
   // Routing goes before the decoding of the block before, so that the threads never run out of tasks between blocks.
   const uint64_t priority = block.priority - std::min<uint64_t>(block.priority, 2);
-  host_.workers.submit({priority, &Times::order, [this, &block](ThreadScratch& /*scratch*/) { route(block); }, routed},
-                       &routing_);
+  const auto walked = [this, &block, priority](const std::exception_ptr& failure) {
+    if (failure) return on_routed(block, failure);
+    host_.workers.submit({priority, &Times::order, [this, &block](ThreadScratch& /*scratch*/) { route(block); },
+                          [this, &block](const std::exception_ptr& later) { on_routed(block, later); }});
+  };
+  host_.workers.submit({priority, &Times::walk, [this, &block](ThreadScratch& /*scratch*/) { walk(block); }, walked},
+                       &walking_);
 }
 
-void Window::route(Block& block) {
+/// Does for a block all that depends on the blocks before it.
+void Window::walk(Block& block) {
   const order::LaneEpoch& lane_epoch = *block.lane_epoch;
-  const TileLayout& tile = host_.plan.tile;
-  memory::Budget& budget = host_.context.budget();
   if (lane_epoch.permutes()) {
     const uint64_t first =
         std::max(lane_epoch.first_near(block.index), lane_epoch.block_at(block.held.begin - lane_epoch.first_draw()));
     const uint64_t last = lane_epoch.block_at(block.reach_end - 1 - lane_epoch.first_draw());
     for (uint64_t near = first + permutations_.size(); near <= last; ++near) {
       permutations_.push_back(std::make_shared<const Permutation>(lane_epoch, near, plan_.blocking.rows,
-                                                                  Routes::has_direct_cells(path_, tile), budget));
+                                                                  Routes::has_direct_cells(path_, host_.plan.tile),
+                                                                  host_.context.budget()));
     }
   }
-  block.routes.emplace(lane_epoch, block.index, block.held, ring_, share_, permutations_, path_, plan_.read_rows(),
-                       budget);
+  block.in_reach = permutations_;
+  block.pieces = cursors_.pieces(lane_epoch, block.index);
+  const auto still_open = std::ranges::find_if(permutations_, [&](const auto& permutation) {
+    return lane_epoch.first_draw() + lane_epoch.start_of(permutation->block()) >= block.completes.end;
+  });
+  if (path_ != CellPath::kDirect) block.to_apply.assign(permutations_.begin(), still_open);
+  permutations_.erase(permutations_.begin(), still_open);
+}
+
+void Window::route(Block& block) {
+  const order::LaneEpoch& lane_epoch = *block.lane_epoch;
+  const auto permutations = std::exchange(block.in_reach, {});
+  // The newest is this block's to draw. Other threads have usually drawn the rest by then.
+  std::for_each(permutations.rbegin(), permutations.rend(), [&](const auto& each) { each->draw(lane_epoch); });
+  block.routes.emplace(lane_epoch, block.index, block.held, ring_, share_, permutations, path_, plan_.read_rows(),
+                       host_.context.budget());
   if (host_.schema.skip_array) {
     const rows::Cells marks = marks_of(block, 0);
     for (uint64_t row = 0, rows = lane_epoch.rows_read(block.index); row < rows; ++row) {
       if (marks.slots[row].wanted()) new (marks.at(row)) SkipMark;
     }
   }
-  block.pieces = cursors_.pieces(lane_epoch, block.index);
   for (size_t i = 0; path_ == CellPath::kStaged && i < block.pieces.size(); ++i) {
     const uint64_t end =
         i + 1 < block.pieces.size() ? block.pieces[i + 1].first_row : lane_epoch.rows_read(block.index);
     block.copies.push_back(block.routes->staged_copies(block.pieces[i].first_row, end, ring_));
   }
-  const auto still_open = std::ranges::find_if(permutations_, [&](const auto& permutation) {
-    return lane_epoch.first_draw() + lane_epoch.start_of(permutation->block()) >= block.completes.end;
-  });
-  if (path_ != CellPath::kDirect) block.to_apply.assign(permutations_.begin(), still_open);
-  permutations_.erase(permutations_.begin(), still_open);
+}
+
+/// Blocks start to decode in order, as each cursor's tasks must.
+void Window::on_routed(Block& block, const std::exception_ptr& failure) {
+  block.phase = Phase::kRouted;
+  block.failure = failure;
+  bool ended = false;
+  for (Block& next : blocks_) {
+    if (next.phase == Phase::kRouting) break;
+    if (next.phase != Phase::kRouted) continue;
+    next.phase = Phase::kDecoding;
+    if (!next.failure) start_decoding(next);
+    ended |= --next.tasks == 0;
+  }
+  if (ended) retire();
 }
 
 rows::Cells Window::marks_of(const Block& block, size_t first_row) const {
@@ -270,7 +294,7 @@ void Window::start_decoding(Block& block) {
 void Window::start_permuting(Block& block) {
   constexpr uint64_t kTaskBytes = 512 * kKiB;
   const TileLayout& tile = host_.plan.tile;
-  block.permuting = true;
+  block.phase = Phase::kPermuting;
   for (const auto& permutation : block.to_apply) {
     for (size_t first = 0, end = 0; first < tile.arrays.size(); first = end) {
       for (uint64_t bytes = 0; end < tile.arrays.size() && bytes < kTaskBytes; ++end) {
@@ -299,8 +323,8 @@ void Window::finish_task(Block& block, const std::exception_ptr& failure, size_t
 /// Blocks end in order, so a failure shows at the same draw whatever the threads did.
 void Window::retire() {
   for (Block& block : blocks_) {
-    if (block.failure || (block.tasks != 0 && !block.permuting)) break;
-    if (!block.permuting) start_permuting(block);
+    if (block.failure || (block.tasks != 0 && block.phase != Phase::kPermuting)) break;
+    if (block.phase != Phase::kPermuting) start_permuting(block);
   }
   bool progress = false;
   for (; !blocks_.empty() && blocks_.front().tasks == 0 && !failure_; progress = true) {

@@ -26,8 +26,9 @@ struct WindowHost {
 
 /// One lane's draws from one source, decoded into a ring of tiles. Call everything with the workers' lock held.
 ///
-/// Each input block goes through three phases of tasks: routing its rows, decoding them, and permuting the narrow
-/// cells of the output blocks that it completes. Its tiles are taken before it starts, so no task waits for memory.
+/// Each input block goes through four phases of tasks: walking the cursors over it, routing its rows, decoding them,
+/// and permuting the narrow cells of the output blocks that it completes. Only the first is done a block at a time. Its
+/// tiles are taken before it starts, so no task waits for memory.
 class Window {
  public:
   /// For the stage's source number `index`. `lane` is the source's own.
@@ -55,6 +56,8 @@ class Window {
   Ring& ring() const { return ring_; }
 
  private:
+  enum class Phase : uint8_t { kRouting, kRouted, kDecoding, kPermuting };
+
   /// An input block that is under way.
   struct Block {
     std::shared_ptr<const order::LaneEpoch> lane_epoch;
@@ -65,11 +68,12 @@ class Window {
     uint64_t reach_end;   ///< one past the last draw that it writes to
     std::optional<Routes> routes;
     std::vector<Cursors::Piece> pieces;
-    std::vector<std::vector<StagedCopy>> copies;  ///< for each piece, under CellPath::kStaged
+    std::vector<std::vector<StagedCopy>> copies;               ///< for each piece, under CellPath::kStaged
+    std::vector<std::shared_ptr<const Permutation>> in_reach;  ///< until it is routed
     std::vector<std::shared_ptr<const Permutation>> to_apply;
     std::deque<memory::Arena> arenas;
     size_t tasks = 1;  ///< not yet done, in this phase
-    bool permuting = false;
+    Phase phase = Phase::kRouting;
     std::exception_ptr failure;
     size_t good_rows = 0;  ///< the rows read before the failure
   };
@@ -78,7 +82,9 @@ class Window {
   std::shared_ptr<const order::LaneEpoch> lane_epoch_at(uint64_t draw) const;
   void admit();
   void start_block();
+  void walk(Block& block);
   void route(Block& block);
+  void on_routed(Block& block, const std::exception_ptr& failure);
   rows::Cells marks_of(const Block& block, size_t first_row) const;
   void start_decoding(Block& block);
   void start_permuting(Block& block);
@@ -105,8 +111,8 @@ class Window {
   std::exception_ptr failure_;
   std::exception_ptr start_failure_;  ///< shown only once the blocks before it are done
 
-  // Only the routing tasks use these, one at a time.
-  Chain routing_;
+  // Only the walking tasks use these, one at a time.
+  Chain walking_;
   Cursors cursors_;
   std::vector<std::shared_ptr<const Permutation>> permutations_;
 };

@@ -63,7 +63,8 @@ class Routing {
         ring_(layout_, lane_epoch.rows() / layout_.rows + 1, held_.begin, held_.begin) {
     ring_.extend(held_.end, *budget_);
     for (uint64_t block = first_held_; lane_epoch.permutes() && block < lane_epoch.blocks(); ++block)
-      permutations_.push_back(std::make_shared<const Permutation>(lane_epoch, block, block_rows, true, *budget_));
+      permutations_.emplace_back(std::make_shared<const Permutation>(lane_epoch, block, block_rows, true, *budget_))
+          ->draw(lane_epoch);
     for (uint64_t block = lane_epoch.first_near(first_held_); block < lane_epoch.blocks(); ++block) read(block);
     memory::Scratch scratch(*budget_);
     for (size_t i = 0; path != CellPath::kDirect && i < permutations_.size(); ++i)

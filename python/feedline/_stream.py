@@ -28,6 +28,7 @@ class Stream:
         self.text = text
         self.rules = rules
         self.core = core.Loader(text, state)
+        self.shortcut = core.Batches(self.core)
         self.given = state
         """The state that the user passed, if any."""
         self.untouched = True
@@ -166,6 +167,8 @@ class Stream:
         self.before_move()
         number = json.loads(self.core.stats())["pass"] + self.core.pass_is_over()
         before, self.core = self.core, core.Loader(self.text, self.given)
+        self.shortcut = core.Batches(self.core)
+        before.close_shortcut()
         before.close()
         if not self.untouched:
             self.core.set_pass(number)

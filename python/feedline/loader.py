@@ -60,9 +60,15 @@ class Loader:
     def __iter__(self) -> Iterator[Any]:
         _trainers.on_iter(self._stream)
         self._stream.begin()
-        return _Pass(self.__next__)
+        overridden = type(self).__next__ is not Loader.__next__
+        return _Pass(None, self.__next__) if overridden else _Pass(self._stream.core, self._next)
 
     def __next__(self) -> Any:
+        for batch in self._stream.shortcut:  # unlike after a call, no signal handler runs before the return
+            return batch
+        return self._next()
+
+    def _next(self) -> Any:
         if not self._stream.ready:
             self._stream.enter_process()
         while True:
@@ -73,13 +79,19 @@ class Loader:
             try:
                 if not self._deliver(ticket):
                     continue  # another thread has taken this batch, or has moved the loader
+                if stage is not None:
+                    self.stage = stage
+                    self._open_shortcut(stage)
             except BaseException:  # from a signal handler, just before or after the position moved
                 self._stream.core.cancel_delivery(ticket)
                 raise
             if stage is None:
                 raise StopIteration
-            self.stage = stage
             return batch
+
+    def _open_shortcut(self, stage: int) -> None:
+        """Lets the native loader deliver the rest of this stage's batches by itself."""
+        self._stream.core.open_shortcut(stage, Ragged, None)
 
     def _oldest(self) -> core.Fetched:
         """The batch after the last one delivered. Until that is delivered too, every call gives it again."""
@@ -151,6 +163,7 @@ class Loader:
 
     def load_state_dict(self, state: State) -> None:
         self._stream.load(state_text(state) or " ", state.get("skip") if isinstance(state, Mapping) else None)
+        self._stream.core.close_shortcut()
         self.stage = self._stream.core.stage()
         _trainers.on_load(self._stream)
 
@@ -177,22 +190,21 @@ class Loader:
         self._stream.core.close()
 
 
-class _Pass:
+class _Pass(core.Batches):
     """An iterator that stays ended, and unlike a generator can go on after an error."""
 
-    def __init__(self, take: Callable[[], Any]) -> None:
+    def __init__(self, source: core.Loader | None, take: Callable[[], Any]) -> None:
+        super().__init__(source)
         self._take: Callable[[], Any] | None = take
 
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> Any:
+    def detour(self) -> Any:
         if self._take is None:
             raise StopIteration
         try:
             return self._take()
         except StopIteration:
             self._take = None
+            self.leave_shortcut()
             raise
 
 

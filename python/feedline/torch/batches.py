@@ -78,6 +78,11 @@ class Maker:
     def transform_seconds(self) -> float:
         return sum(list(self._seconds.values()))
 
+    def only_wraps(self, stage: int) -> bool:
+        """Whether torch.from_numpy is all that a stage's arrays need."""
+        options = self._options
+        return options.transform is None and options.device is None and not options.pin and not self._bf16[stage]
+
     def finish(self, fetched: core.Fetched, cuda_index: int | None = None) -> core.Fetched:
         """`cuda_index` is for a thread other than the caller's, which would otherwise be on device 0."""
         ticket, arrays, stage, number, step, warning = fetched

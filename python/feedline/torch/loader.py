@@ -19,7 +19,7 @@ from feedline._ranks import Rank
 from feedline._stream import Rules, Stream
 from feedline.errors import ConfigError
 from feedline.torch.ahead import Prefetcher
-from feedline.torch.batches import Maker, Options, Transform, call_each
+from feedline.torch.batches import Maker, Options, Ragged, Transform, call_each
 from feedline.torch.device import Sent
 from feedline.torch.skipping import Attempt, good_batch_ahead
 
@@ -116,6 +116,12 @@ class Loader(plain.Loader, torch.utils.data.IterableDataset):  # type: ignore[mi
         one value, a state still loads when its stages and sources have changed in number.
         """
         return {"feedline": text}
+
+    def _open_shortcut(self, stage: int) -> None:
+        if self._maker.only_wraps(stage):
+            self._stream.core.open_shortcut(stage, Ragged, torch.from_numpy)
+        else:
+            self._stream.core.close_shortcut()
 
     def _oldest(self) -> core.Fetched:
         stream, options = self._stream, self._options

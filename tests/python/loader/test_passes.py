@@ -171,3 +171,27 @@ def test_load_takes_a_sources_keys(source, cli, tmp_path):
     assert (flat(take(loader)), loader.plan()["sources"][0]["name"]) == (IDS, "web")
     with pytest.raises(feedline.ConfigError, match='Give it "files" or a "manifest"'):
         feedline.load()
+
+
+def test_the_stage_is_that_of_the_last_batch_through_an_iterator_that_outlasts_moves(source):
+    loader = feedline.Loader(job(*[stage(source(SHARDS), 2, steps=3)] * 2))
+    batches = iter(loader)
+
+    def stages(count):
+        return [loader.stage for _ in islice(batches, count)]
+
+    assert stages(3) == [0, 0, 0]
+    between = loader.state_dict()
+    assert stages(2) == [1, 1]
+    loader.load_state_dict(between)
+    assert stages(9) == [1, 1, 1]
+    assert len([next(iter(loader)), next(loader)]) == 2
+    assert (loader.stage, stages(9)) == (0, [])  # it stays ended
+
+
+def test_a_subclass_sees_every_batch_in_its_next(config):
+    class Wrapping(feedline.Loader):
+        def __next__(self):
+            return [super().__next__()["id"].tolist()]
+
+    assert list(Wrapping(config)) == [[batch["id"].tolist()] for batch in feedline.Loader(config)]

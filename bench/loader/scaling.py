@@ -165,9 +165,9 @@ class Bench:
             }
 
     def serial(self) -> Iterator[Row]:
-        """The scheduler's lock and the caller each run one at a time. So does a window's walk, and the rest of its order
-        runs on up to four threads. These can overlap each other, so their sum is an upper bound. It is taken over ten
-        epochs. Opening comes once a job, and is shown apart."""
+        """The scheduler's lock and the caller each run one at a time. So does a window's walk, and the rest of its
+        order runs on up to four threads. These can overlap each other, so their sum is an upper bound. It is taken over
+        ten epochs. Opening comes once a job, and is shown apart."""
         for name in self.names:
             (times,) = self.compare(Run(with_stage(self.config_of(name), infinite=None, epochs=10)))
             work = sum(times[part] for part in (*WORK, "consumer"))

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
@@ -63,7 +64,7 @@ def with_litdata(config: Config) -> Start:
 
     folder = Path(tempfile.mkdtemp())  # LitData writes beside the shards
     for index, uri in enumerate(uris(config)):
-        (folder / f"{index:05}.parquet").symlink_to(uri)
+        shutil.copyfile(uri, folder / f"{index:05}.parquet")  # it refuses a link that leads outside
     litdata.index_parquet_dataset(str(folder))
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["litdata", "pyarrow.parquet", __name__, "race.run"])

@@ -191,8 +191,10 @@ class EnginePlanner {
   /// group, a JSONL file, or a packed source.
   void choose_parts(uint64_t row_bytes, uint64_t lane_rows, WindowPlan& window) const {
     constexpr uint64_t kSmallestPartBytes = 4 * kMiB;
-    const uint64_t readers = plan_.lanes * plan_.stage.sources.size() * window.readers.size();
-    if (readers == 0 || window.summary->has_latency || schedule_.resolved().order_version == 1) return;
+    const uint64_t windows = plan_.lanes * plan_.stage.sources.size();
+    if (windows == 0 || window.readers.empty() || window.summary->has_latency ||
+        schedule_.resolved().order_version == 1)
+      return;
     const ReadCosts costs(job_, window.source);
     if (costs.group_rows == 0 || !costs.can_seek()) return;
     // Each part starts with a seek, which must be a small share of its work. Tokenising dwarfs it.
@@ -201,11 +203,29 @@ class EnginePlanner {
                                     whole(reads_for_each_seek * costs.seek / costs.row), 4 * costs.pool_rows});
     double part_bytes = real(rows) * real(row_bytes);
     for (const format::ReaderPlan& reader : window.readers) part_bytes += reader.cost[memory::kPages];
-    const uint64_t parts = std::min({divide_up(plan_.tuning.threads, readers), lane_rows / rows,
+    const uint64_t parts = std::min({divide_up(plan_.tuning.threads, windows * busy_readers(window)), lane_rows / rows,
                                      1 + static_cast<uint64_t>(real(kMostParallelGroupBytes) / part_bytes)});
     if (parts <= window.parallel_groups) return;
     window.parallel_groups = parts;
     window.part_rows = rows;
+  }
+
+  /// The bytes that a reader handles for each row.
+  double work_of(const WindowPlan& window, const format::ReaderPlan& reader) const {
+    const ColumnSpec& spec = schema_.specs[reader.first_spec];
+    const format::Column& column = *window.summary->find(spec.column);
+    return std::max(real(spec.type.cell_bytes()), 4 * column.values.most_mean + column.text.most_mean);
+  }
+
+  /// The threads that one set of readers keeps busy. An id beside a column of tokens is a reader, but no work.
+  uint64_t busy_readers(const WindowPlan& window) const {
+    double all = 0;
+    double heaviest = 1;
+    for (const format::ReaderPlan& reader : window.readers) {
+      all += work_of(window, reader);
+      heaviest = std::max(heaviest, work_of(window, reader));
+    }
+    return std::max<uint64_t>(1, static_cast<uint64_t>(all / heaviest));
   }
 
   /// Joins the readers of light columns into one task.
@@ -217,9 +237,7 @@ class EnginePlanner {
         window.chains.push_back(reader);
         bytes = 0;
       }
-      const ColumnSpec& spec = schema_.specs[window.readers[reader].first_spec];
-      const format::Column& column = *window.summary->find(spec.column);
-      bytes += task_rows * std::max(real(spec.type.cell_bytes()), 4 * column.values.most_mean + column.text.most_mean);
+      bytes += task_rows * work_of(window, window.readers[reader]);
     }
     window.chains.push_back(window.readers.size());
   }

@@ -55,3 +55,9 @@ def test_every_batch_before_a_bad_row_is_delivered(tmp_path):
     assert np.array_equal(joined(next(loader) for _ in range(26)), TOKENS[:13_000])
     with pytest.raises(feedline.DataError, match="row 13250"):
         next(loader)
+
+
+def test_light_columns_do_not_count_as_work_for_the_other_threads(tmp_path):
+    table = pa.table({"id": range(ROWS), "label": range(ROWS), "tokens": list(TOKENS)})
+    pq.write_table(table, tmp_path / "a.parquet", data_page_size=50_000, use_dictionary=False)
+    assert np.array_equal(joined(open_in_parts(tmp_path / "a.parquet", fields=["id", "label", WIDE])), TOKENS)

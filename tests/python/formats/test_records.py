@@ -283,5 +283,5 @@ def test_a_zstd_window_over_the_limit_is_not_called_damage(tmp_path):
     for name, window_bits in ("fits", 27), ("long", 31):
         (tmp_path / f"{name}.jsonl.zst").write_bytes(b"\x28\xb5\x2f\xfd\0" + bytes([window_bits - 10 << 3]) + block)
     assert read(tmp_path / "fits.jsonl.zst") == {"id": [1]}
-    with pytest.raises(feedline.DataError, match="window over the limit of 128 MiB. Compress it again"):
+    with pytest.raises(feedline.DataError, match=r"window over the limit of 128 MiB\. Compress it again"):
         read(tmp_path / "long.jsonl.zst")

@@ -47,7 +47,7 @@ std::string downloaded_folder(std::string model, const std::string& revision) {
   std::string folder = strf("{}/snapshots/{}", root, trim(commit));
   if (!path_exists(folder)) {
     fail<ConfigError>(
-        "HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set, and the tokenizer {} isn't in {}. Download it, or name a local "
+        "TRANSFORMERS_OFFLINE or HF_HUB_OFFLINE is set, and the tokenizer {} isn't in {}. Download it, or name a local "
         "folder.",
         quote(name), printable(cache));
   }

@@ -12,6 +12,7 @@ import json
 import os
 import pickle
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -113,16 +114,18 @@ def soak(job: Job, options: argparse.Namespace) -> dict[str, Any]:
                     time.sleep(max(0, used / cores - (time.monotonic() - start)))
                 state = chance.choice(ranks).state
     require(len(memory) >= 4, "the run was too short to judge")
-    early, late = max(memory[: len(memory) // 4]), max(memory)
-    require(late - early <= options.creep_mib * 2**20, f"the witness grew from {early} to {late} bytes")
+    quarters = [memory[len(memory) * n // 4 : len(memory) * (n + 1) // 4] for n in range(4)]
+    # A peak is the bound's to judge. What a leak moves is the usual level.
+    medians = [statistics.median_low(quarter) for quarter in quarters]
+    require(max(medians) - medians[0] <= options.creep_mib * 2**20, f"the witness grew, by quarters: {medians} bytes")
     return {
         "seconds": round(time.monotonic() - start),
         "steps": len(memory),
         "kills_by_world_size": dict(sorted(lives.items())),
         "epochs_checked": ledger.epochs,
         "faults": dict(job.faults),
-        "first_quarter_peak_bytes": early,
-        "peak_bytes": late,
+        "median_bytes_by_quarter": medians,
+        "peak_bytes_by_quarter": [max(quarter) for quarter in quarters],
         "memory_bound": witness.bound,
     }
 

@@ -115,17 +115,20 @@ def soak(job: Job, options: argparse.Namespace) -> dict[str, Any]:
                 state = chance.choice(ranks).state
     require(len(memory) >= 4, "the run was too short to judge")
     quarters = [memory[len(memory) * n // 4 : len(memory) * (n + 1) // 4] for n in range(4)]
-    # A peak is the bound's to judge. What a leak moves is the usual level.
-    medians = [statistics.median_low(quarter) for quarter in quarters]
-    require(max(medians) - medians[0] <= options.creep_mib * 2**20, f"the witness grew, by quarters: {medians} bytes")
+    peaks, medians = ([figure(quarter) for quarter in quarters] for figure in (max, statistics.median_low))
+    require(
+        max(peaks) - peaks[0] <= options.creep_mib * 2**20,
+        f"the witness grew. By quarters, its peaks are {peaks} bytes and its medians {medians}",
+    )
     return {
         "seconds": round(time.monotonic() - start),
         "steps": len(memory),
         "kills_by_world_size": dict(sorted(lives.items())),
         "epochs_checked": ledger.epochs,
         "faults": dict(job.faults),
+        "first_quarter_peak_bytes": peaks[0],
+        "peak_bytes": max(peaks),
         "median_bytes_by_quarter": medians,
-        "peak_bytes_by_quarter": [max(quarter) for quarter in quarters],
         "memory_bound": witness.bound,
     }
 

@@ -53,28 +53,17 @@ class DictMaker {
   DictMaker(Ref ragged, Ref convert) : ragged_(std::move(ragged)), convert_(std::move(convert)) {}
 
   Ref make(const Batch& batch) {
-    if (keys_.empty()) learn_keys(batch);
     const Ref owner = owner_of(batch);
-    Ref dict(PyDict_Copy(blank_.get()));
+    Ref dict(PyDict_New());
     for (size_t index = 0; index < batch.tensors.size(); ++index) {
-      if (PyDict_SetItem(dict.get(), keys_.at(index).get(), value_of(batch.tensors[index], owner).get()) != 0)
-        throw PythonError();
+      if (index == keys_.size()) keys_.push_back(to_python(batch.tensors[index].name));
+      const Ref value = value_of(batch.tensors[index], owner);
+      if (PyDict_SetItem(dict.get(), keys_[index].get(), value.get()) != 0) throw PythonError();
     }
     return dict;
   }
 
  private:
-  void learn_keys(const Batch& batch) {
-    Ref blank(PyDict_New());
-    std::vector<Ref> keys;
-    for (const Tensor& tensor : batch.tensors) {
-      if (PyDict_SetItem(blank.get(), keys.emplace_back(to_python(tensor.name)).get(), Py_None) != 0)
-        throw PythonError();
-    }
-    blank_ = std::move(blank);
-    keys_ = std::move(keys);
-  }
-
   Ref converted(Ref array) const {
     if (convert_.get() == Py_None) return array;
     return Ref(park_at_exit([&] { return PyObject_CallFunctionObjArgs(convert_.get(), array.get(), nullptr); }));
@@ -97,7 +86,6 @@ class DictMaker {
   Ref ragged_;
   Ref convert_;
   std::vector<Ref> keys_;
-  Ref blank_ = Ref::none();  ///< a dict with every key, which is quicker copied than built
 };
 
 }  // namespace feedline::python

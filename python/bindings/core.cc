@@ -57,7 +57,6 @@ void add_classes(const Ref& module) {
   Class<Batches, Batches::make>()
       .slot(Py_tp_iter, PyObject_SelfIter)
       .slot(Py_tp_iternext, Batches::next)
-      .method<&Batches::detour, Gil::kHeld>("detour")
       .method<&Batches::leave_shortcut, Gil::kHeld>("leave_shortcut")
       .add_to(module, "feedline._core.Batches");
   Class<BoundLoader, open_loader>()

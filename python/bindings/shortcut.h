@@ -58,7 +58,7 @@ class BoundLoader : public Loader {
 };
 
 /// An iterator over the batches that can take a loader's shortcut. For any other it calls its own method `detour`,
-/// which ends the iteration unless a subclass overrides it.
+/// which a subclass supplies.
 class Batches {
  public:
   /// `loader` is a _core.Loader, or None for the detour alone. It refers to no user's object, so this is in no cycle.
@@ -67,17 +67,14 @@ class Batches {
   explicit Batches(Ref loader) : loader_(std::move(loader)) {}
 
   static PyObject* next(PyObject* self) {
-    return translating_errors([&] {
-      if (const Ref loader = Instance<Batches>::of(self).loader_; loader.get() != Py_None) {
-        if (auto batch = Instance<BoundLoader>::of(loader.get()).take_shortcut()) return *std::move(batch);
-      }
-      return Ref(park_at_exit([&] { return PyObject_CallMethod(self, "detour", nullptr); }));
+    PyObject* const batch = translating_errors([&] {
+      const Ref loader = Instance<Batches>::of(self).loader_;
+      if (loader.get() == Py_None) return Ref::none();
+      return Instance<BoundLoader>::of(loader.get()).take_shortcut().value_or(Ref::none());
     });
-  }
-
-  void detour() const {
-    PyErr_SetNone(PyExc_StopIteration);
-    throw PythonError();
+    if (batch != Py_None) return batch;
+    Py_DECREF(batch);
+    return park_at_exit([&] { return PyObject_CallMethod(self, "detour", nullptr); });
   }
 
   /// From now on, every batch takes the detour.

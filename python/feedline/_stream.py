@@ -6,7 +6,7 @@ import sys
 import weakref
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from feedline import _core as core
 from feedline import _ranks
@@ -21,6 +21,13 @@ class Rules(NamedTuple):
     workers_go_on: bool = True  # after a break, persistent workers finish their pass before they start another
 
 
+class _Shortcut(core.Batches):
+    """Ends at the first batch that can't take the shortcut, and may be iterated again."""
+
+    def detour(self) -> NoReturn:
+        raise StopIteration
+
+
 class Stream:
     """What a Loader's `iter()`, `set_epoch()` and `load_state_dict()` do. The arithmetic is the native loader's."""
 
@@ -28,7 +35,7 @@ class Stream:
         self.text = text
         self.rules = rules
         self.core = core.Loader(text, state)
-        self.shortcut = core.Batches(self.core)
+        self.shortcut = _Shortcut(self.core)
         self.given = state
         """The state that the user passed, if any."""
         self.untouched = True
@@ -167,7 +174,7 @@ class Stream:
         self.before_move()
         number = json.loads(self.core.stats())["pass"] + self.core.pass_is_over()
         before, self.core = self.core, core.Loader(self.text, self.given)
-        self.shortcut = core.Batches(self.core)
+        self.shortcut = _Shortcut(self.core)
         before.close_shortcut()
         before.close()
         if not self.untouched:
